@@ -1,0 +1,5 @@
+import sys
+
+from hpcclust.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,78 @@
+"""Exact cluster means, kept up to date from the rows that change cluster."""
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.data.block import Block
+from hpcclust.data.dataset import Dataset
+from hpcclust.engine.nearest import Assigned, NearestCenters
+from hpcclust.engine.screens import round_up
+from hpcclust.kernels.sums import STRIP, divide_limbs, move_rows
+from hpcclust.parallel.sums import limb_grids
+from hpcclust.parallel.threads import PerThread
+
+
+class ClusterSums:
+    """The weighted sum of rows and the mass of each cluster. Any thread may move rows."""
+
+    def __init__(self, data: Dataset, n_clusters: int) -> None:
+        self._team, self._width = data.team, data.n_columns
+        value_bits, weight_bits = data.survey.value_bits, data.survey.weight_bits
+        if data.is_weighted:
+            value_bits = value_bits.times(weight_bits)
+        self._grids = limb_grids(value_bits, data.n_rows)
+        self._mass_grids = limb_grids(weight_bits, data.n_rows)
+        self._shape = (n_clusters, len(self._grids), round_up(data.n_columns, STRIP))
+        self._n_sums = n_clusters * self._shape[1] * self._shape[2]
+        size = self._n_sums + n_clusters * len(self._mass_grids)
+        self._kept = np.zeros(size)
+        # Blocks that remember their labels report changes; the others report all their rows every pass.
+        self._changes = PerThread(lambda: np.zeros(size))
+        self._one_pass = PerThread(lambda: np.zeros(size))
+
+    def _parts(self, limbs: Array) -> tuple[Array, Array]:
+        return limbs[: self._n_sums].reshape(self._shape), limbs[self._n_sums :].reshape(self._shape[0], -1)
+
+    def move(self, block: Block, assigned: Assigned) -> None:
+        if len(assigned.moved):
+            limbs = (self._changes if block.remembers else self._one_pass).get()
+            move_rows(
+                block.rows, block.weights, *assigned, self._grids, self._mass_grids, *self._parts(limbs)
+            )
+
+    def means(self) -> tuple[Array, Array]:
+        """One collective, which ends a pass: the clusters' means (0 if empty) and masses."""
+        for changes in self._changes:
+            self._kept += changes
+            changes.fill(0)
+        limbs = sum(self._one_pass, self._kept)
+        for sums in self._one_pass:
+            sums.fill(0)
+        means, masses = np.zeros(self._shape[::2]), np.empty(self._shape[0])
+        divide_limbs(*self._parts(self._team.allreduce(limbs)), means, masses)
+        return np.ascontiguousarray(means[:, : self._width]), masses
+
+
+class NearestMeans(NearestCenters):
+    """Nearest centres, together with the means of the clusters that they form."""
+
+    def __init__(self, data: Dataset, centers: Array) -> None:
+        super().__init__(data, centers)
+        self._sums = ClusterSums(data, len(centers))
+
+    def assign(self, block: Block) -> Assigned:
+        assigned = super().assign(block)
+        if block.remembers:
+            self._sums.move(block, assigned)
+        return assigned
+
+    def means(self) -> tuple[Array, Array]:
+        """One pass and one collective: the means (0 if empty) and masses of the current clusters."""
+
+        def add(block: Block) -> None:
+            assigned = self.assign(block)
+            if not block.remembers:
+                self._sums.move(block, assigned)
+
+        self.data.map(add)
+        return self._sums.means()

@@ -1,0 +1,83 @@
+"""A small weighted sample that stands in for all rows, and that every rank holds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.data.block import Block
+from hpcclust.data.dataset import Dataset
+from hpcclust.data.queries import random_rows
+from hpcclust.engine.nearest import NearestCenters, row_costs
+from hpcclust.engine.plus_plus import plus_plus
+from hpcclust.kernels.sampling import BIN_SHIFT, N_BINS, count_by_magnitude, draw_rows
+from hpcclust.parallel.streams import stream_key
+from hpcclust.parallel.sums import ExactSums
+from hpcclust.parallel.threads import PerThread
+
+PILOT_ROWS = 1024
+PILOT_CENTERS = 32
+
+
+class Summary(NamedTuple):
+    """Weighted sums over these rows are unbiased estimates of the sums over all rows."""
+
+    rows: Array
+    weights: Array  # positive
+    indices: Array  # ascending row numbers in the whole input
+
+    def dataset(self) -> Dataset:
+        return Dataset.private(self.rows, None if (self.weights == 1).all() else self.weights)
+
+
+def summarize(data: Dataset, size: int, seed: int) -> Summary:
+    """Collective. All rows of positive weight if the data has at most `size` rows, otherwise about `size`.
+
+    A pilot clustering shows which rows matter. Half the sample goes to rows in proportion to their cost,
+    which catches rare, far groups; the other half is shared equally by the pilot's clusters.
+    """
+    if data.n_rows <= size:
+        indices = np.arange(data.n_rows)
+        rows, weights = data.take_weighted(indices)
+        return Summary(rows[weights > 0], weights[weights > 0], indices[weights > 0])
+
+    data.survey  # noqa: B018  (refuses NaN before the pilot computes with it)
+    pilot, weights = data.take_weighted(random_rows(data, PILOT_ROWS, seed))
+    nearest = NearestCenters(data, pilot[plus_plus(pilot, weights > 0, PILOT_CENTERS, seed)])
+    masses, histograms = ExactSums(len(nearest.centers)), PerThread(lambda: np.zeros(N_BINS, np.int64))
+
+    def tally(block: Block, labels: Array) -> None:
+        count_by_magnitude(row_costs(block, nearest.centers, labels), histograms.get())
+        masses.add(block.row_weights(), labels)
+
+    nearest.visit(tally)
+    histogram = data.team.allreduce(sum(histograms, np.zeros(N_BINS, np.int64)))
+    odds = _sure_cost(histogram, size / 2), size / 2 / len(nearest.centers) / masses.over(data.team)
+    key = stream_key(seed, "summary")
+
+    def draw(block: Block, labels: Array) -> Summary:
+        costs = row_costs(block, nearest.centers, labels)
+        drawn, chances = np.empty(len(block), np.int64), np.empty(len(block))
+        count = draw_rows(costs, block.weights, labels, odds, key, block.start, drawn, chances)
+        drawn = drawn[:count]
+        weights = (block.weights[drawn] if data.is_weighted else 1) / chances[:count]
+        return Summary(block.rows[drawn], weights, block.start + drawn)
+
+    parts = [part for of_rank in data.team.allgather(nearest.visit(draw)) for part in of_rank]
+    return Summary(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+
+def _sure_cost(histogram: Array, wanted: float) -> float:
+    """The cost t at which chances min(1, cost / t) add up to about `wanted`.
+
+    Dividing by the total cost instead would let one extreme row hide all the other far ones.
+    """
+    bins = np.flatnonzero(histogram[1:]) + 1
+    if not bins.size:
+        return np.inf
+    costs, counts = ((2 * bins + 1) << (BIN_SHIFT - 1)).view(np.float64), histogram[bins]
+    cost_up_to, count_above = np.cumsum(costs * counts), counts.sum() - np.cumsum(counts)
+    too_many = np.flatnonzero(cost_up_to / costs + count_above > wanted)
+    if not too_many.size:
+        return float(costs[0] / 2)
+    return float(cost_up_to[too_many[-1]] / (wanted - count_above[too_many[-1]]))

@@ -1,0 +1,45 @@
+"""What all benchmarks share."""
+
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+
+def free_the_peers() -> None:
+    """Call before NumPy is imported: these variables pin OpenBLAS to slow kernels."""
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        if os.environ.pop(name, None) and "numpy" in sys.modules:
+            sys.exit(f"unset {name} for a benchmark")
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The least wall-clock seconds over the repeats, and the last result."""
+    least = float("inf")
+    for _ in range(repeats):
+        started = time.perf_counter()
+        result = work()
+        least = min(least, time.perf_counter() - started)
+    return least, result
+
+
+def describe_machine() -> str:
+    from hpcclust.kernels.cpu import CPU_NAME, VECTOR_BITS
+    from hpcclust.parallel.threads import usable_cores
+
+    return f"{len(usable_cores())} cores, {CPU_NAME}, {VECTOR_BITS}-bit vectors, Python {platform.python_version()}"
+
+
+def print_header(names: Sequence[str]) -> None:
+    print_row(names)
+    print_row(["---"] * len(names))
+
+
+def print_row(cells: Iterable[object]) -> None:
+    """One line of a Markdown table."""
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
+        flush=True,
+    )
