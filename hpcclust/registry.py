@@ -5,6 +5,19 @@ from typing import Any
 
 METHODS = {
     "kmeans": "partition.kmeans.KMeans",
+    "kmedoids": "partition.kmedoids.KMedoids",
+    "ant": "swarm.estimators.AntColony",
+    "cuckoo": "swarm.estimators.CuckooSearch",
+    "gsa": "swarm.estimators.GravitationalSearch",
+    "fuzzy": "partition.fuzzy.FuzzyCMeans",
+    "kprototypes": "partition.kprototypes.KPrototypes",
+    "kernel": "partition.kernel_kmeans.KernelKMeans",
+    "agglomerative": "hierarchy.agglomerative.Agglomerative",
+    "lumer-faieta": "ants.lumer_faieta.LumerFaieta",
+    "antclass": "ants.antclass.AntClass",
+    "anttree": "ants.anttree.AntTree",
+    "antclust": "ants.antclust.AntClust",
+    "foraging": "ants.foraging.AntForaging",
 }
 
 

@@ -18,6 +18,18 @@ SETTINGS: dict[str, tuple[str, Any, str]] = {
     "--tol": ("tol", float, "how little the centres must move for a run to stop"),
     "--init": ("init", str, "how to choose the first centres: k-means++ or random"),
     "--n-init": ("n_init", int, "runs from different starts, of which the best is kept"),
+    "--metric": (
+        "metric",
+        str,
+        "euclidean, sqeuclidean, manhattan, cosine, chebyshev, hamming or precomputed",
+    ),
+    "--objective": ("objective", str, "what a search minimises: kmeans or kmedoids"),
+    "--variant": ("variant", str, "hybrid, or published for a search as its paper has it"),
+    "--islands": ("n_islands", int, "populations of a search, whatever the number of ranks"),
+    "--max-evals": ("max_evals", int, "the most evaluations of a search"),
+    "--time-limit": ("time_limit", float, "seconds for the fit of one k, without loading or compiling"),
+    "--linkage": ("linkage", str, "single, complete, average or ward"),
+    "--trim": ("trim", float, "the share of rows that k-means may leave out as outliers"),
 }
 
 

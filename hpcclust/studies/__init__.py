@@ -1,0 +1,1 @@
+"""Questions about clusterings: scores, the number of clusters, comparisons, scaling and reports."""
