@@ -1,8 +1,9 @@
 """Results go to stdout and notes to stderr, from rank 0 only."""
 
 import json
+import numbers
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from hpcclust.parallel.launcher import launch
@@ -25,6 +26,25 @@ def note(text: str) -> None:
 def say_fields(fields: Mapping[str, object]) -> None:
     width = max(map(len, fields)) + 2
     say("\n".join(f"{name:<{width}}{value}" for name, value in fields.items()))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns, the first to the left and the others to the right."""
+    lines = [[_cell(value) for value in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for first, *others in lines:
+        say("  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip())
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        return f"{value:,}" if isinstance(value, numbers.Integral) else f"{value:.6g}"
+    return "-" if value is None else printable(str(value))
+
+
+def printable(text: str) -> str:
+    """A user's text with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def say_json(fields: Mapping[str, Any]) -> None:
