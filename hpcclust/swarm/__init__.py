@@ -1,0 +1,1 @@
+"""Ant, cuckoo and gravitational search on islands."""
