@@ -1,0 +1,55 @@
+"""Float sums over all rows whose bits do not depend on ranks, threads or blocks.
+
+Rows are summed in floating point within fixed groups of the whole input, and exactly across groups.
+"""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.data.block import Block
+from hpcclust.data.dataset import Dataset
+from hpcclust.parallel.sums import ExactSums
+
+Piece = tuple[int, Array, Array]  # the first row's number, rows, weights
+
+
+def grouped_sums(data: Dataset, work: Callable[[Block], Array], size: int, group_rows: int = 4096) -> Array:
+    """Collective. The sum of `work(group)`, which is `size` finite floats, over all groups.
+
+    A group is a Block, without state, of the `group_rows` rows from a multiple of that number on.
+    `group_rows` may depend on the data's shape and the settings, but not on ranks or threads.
+    """
+    sums, totals = ExactSums(size), np.arange(size, dtype=np.int32)
+    waiting: dict[int, list[Piece]] = {}
+    lock = threading.Lock()
+
+    def offer(start: int, rows: Array, weights: Array) -> None:
+        first = start - start % group_rows
+        length = min(group_rows, data.n_rows - first)
+        if len(rows) < length:
+            with lock:
+                pieces = waiting.setdefault(first, [])
+                pieces.append((start, rows.copy(), weights.copy()))  # a streamed block's buffer is reused
+                if sum(len(piece[1]) for piece in pieces) < length:
+                    return
+                del waiting[first]
+            pieces.sort(key=lambda piece: piece[0])
+            rows, weights = np.concatenate([p[1] for p in pieces]), np.concatenate([p[2] for p in pieces])
+        sums.add(np.ravel(work(Block(first, rows, weights, remembers=False))), totals)
+
+    def cut(block: Block) -> None:
+        for first in range(-(block.start % group_rows), len(block), group_rows):
+            part = slice(max(first, 0), first + group_rows)
+            offer(block.start + part.start, block.rows[part], block.weights[part])
+
+    data.map(cut)
+    # A group that several ranks share is finished by the one that holds its first row.
+    strays = [piece for first, pieces in waiting.items() if first < data.start for piece in pieces]
+    for of_rank in data.team.allgather(strays):
+        for piece in of_rank:
+            if data.start <= piece[0] - piece[0] % group_rows < data.stop:
+                offer(*piece)
+    return sums.over(data.team)

@@ -1,0 +1,199 @@
+"""Register tiles for every metric: the distances from WIDTH points to HEIGHT others at once.
+
+The WIDTH points are a *panel*, stored column by column; the others stay rows. Everything is float64 and
+differences come first, so nothing cancels far from the origin and nothing overflows. A pair's distance
+has the same bits whichever side each point is on. The metric is a run-time value: kernels compile once.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+
+from hpcclust.arrays import Array
+from hpcclust.kernels.cpu import VECTOR_BITS
+from hpcclust.kernels.jit import inlined, kernel
+from hpcclust.kernels.simd import (
+    INT32,
+    Vec,
+    Vector,
+    address,
+    broadcast,
+    call_lanewise,
+    load,
+    minimum,
+    operation,
+    read_vector,
+    splat,
+    sqrt,
+    store,
+    where,
+)
+from hpcclust.kernels.tiles import HEIGHT
+
+WIDTH = VECTOR_BITS // 32  # two registers
+
+# Cosine is half the squared distance between rows of unit length. PRECOMPUTED has no tile.
+EUCLIDEAN, SQEUCLIDEAN, COSINE, MANHATTAN, CHEBYSHEV, HAMMING, PRECOMPUTED = range(7)
+
+
+def _add_square(builder: Any, total: Any, gap: Any) -> Any:
+    return call_lanewise(builder, "fma", gap, gap, total)
+
+
+def _add_magnitude(builder: Any, total: Any, gap: Any) -> Any:
+    return builder.fadd(total, call_lanewise(builder, "fabs", gap))
+
+
+def _keep_largest(builder: Any, total: Any, gap: Any) -> Any:
+    size = call_lanewise(builder, "fabs", gap)
+    return builder.select(builder.fcmp_ordered(">", total, size), total, size)
+
+
+def _count_mismatch(builder: Any, total: Any, gap: Any) -> Any:
+    zero = gap.type(None)
+    differs = builder.fcmp_unordered("!=", gap, zero)
+    return builder.fadd(total, builder.select(differs, gap.type([1.0] * WIDTH), zero))
+
+
+_FOLDS = {MANHATTAN: _add_magnitude, CHEBYSHEV: _keep_largest, HAMMING: _count_mismatch}
+
+
+@operation
+def raw_tile(
+    typer: Any, metric: Any, panels: Any, panel_start: Any, rows: Any, picks: Any, first: Any
+) -> Any:
+    """HEIGHT vectors: the panel at flat index `panel_start` against rows[picks[first:first + HEIGHT]].
+
+    They order pairs as their distances do; `finished` turns them into distances.
+    """
+    tile = types.UniTuple(Vector(rows.dtype, WIDTH), HEIGHT)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(tile.dtype)
+        depth = builder.extract_value(context.make_array(rows)(context, builder, args[3]).shape, 1)
+        panel = address(context, builder, panels, args[1], args[2])
+        chosen = address(context, builder, picks, args[4], args[5])
+        numbers = [
+            builder.sext(builder.load(builder.gep(chosen, [INT32(i)])), depth.type) for i in range(HEIGHT)
+        ]
+        starts = [address(context, builder, rows, args[3], builder.mul(row, depth)) for row in numbers]
+        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
+
+        def emit_loop(fold: Any) -> Any:
+            entry = builder.append_basic_block()
+            builder.position_at_end(entry)
+            with cgutils.for_range(builder, depth) as loop:
+                column = builder.gep(panel, [builder.mul(loop.index, depth.type(WIDTH))])
+                values = read_vector(builder, column, vector)
+                for start, total in zip(starts, totals, strict=True):
+                    other = broadcast(builder, builder.load(builder.gep(start, [loop.index])), WIDTH)
+                    builder.store(fold(builder, builder.load(total), builder.fsub(values, other)), total)
+            builder.branch(after)
+            return entry
+
+        before, after = builder.block, builder.append_basic_block()
+        squares, others = emit_loop(_add_square), {code: emit_loop(fold) for code, fold in _FOLDS.items()}
+        builder.position_at_end(before)
+        switch = builder.switch(args[0], squares)
+        for code, entry in others.items():
+            switch.add_case(code, entry)
+        builder.position_at_end(after)
+        return context.make_tuple(builder, tile, [builder.load(total) for total in totals])
+
+    if panels.dtype != rows.dtype:
+        return None
+    return tile(types.intp, panels, types.intp, rows, picks, types.intp), emit
+
+
+@inlined
+def finished(metric: int, raw: Vec, n_columns: int) -> Vec:
+    """The distances that a vector of `raw_tile` stands for."""
+    if metric == EUCLIDEAN:
+        return sqrt(raw)
+    if metric == COSINE:
+        return raw * 0.5
+    if metric == HAMMING:
+        return raw / n_columns
+    return raw
+
+
+@inlined
+def pack_panel(rows: Array, first: int, panels: Array, panel_start: int) -> None:
+    """Make a panel of the WIDTH rows from `first` on. The last row fills the lanes past the end."""
+    flat = panels.flat
+    for lane in range(WIDTH):
+        row = np.uint64(min(first + lane, len(rows) - 1))
+        for column in range(rows.shape[1]):
+            flat[np.uint64(panel_start + column * WIDTH + lane)] = rows[row, column]
+
+
+@kernel
+def scale_to_unit_length(rows: Array) -> None:
+    """Rows of zeros stay as they are."""
+    for row in range(rows.shape[0]):
+        largest, squares = 0.0, 0.0
+        for column in range(rows.shape[1]):
+            largest = max(largest, abs(rows[row, column]))
+        if largest == 0:
+            continue
+        for column in range(rows.shape[1]):
+            rows[row, column] /= largest  # the squares of tiny values would vanish
+            squares += rows[row, column] * rows[row, column]
+        length = np.sqrt(squares)
+        for column in range(rows.shape[1]):
+            rows[row, column] /= length
+
+
+@kernel
+def fill_distances(metric: int, rows: Array, picks: Array, panels: Array, spare: Array, out: Array) -> None:
+    """out[row, point] for the points of panels[panel, column, lane]. `spare` holds WIDTH values."""
+    n_rows, n_points = out.shape
+    depth = rows.shape[1]
+    for first in range(0, n_rows, HEIGHT):
+        for point in range(0, n_points, WIDTH):
+            tile = raw_tile(metric, panels, point * depth, rows, picks, first)
+            for place in range(HEIGHT):
+                row = first + place
+                if row >= n_rows:
+                    continue
+                distances = finished(metric, tile[place], depth)
+                if point + WIDTH <= n_points:
+                    store(out, row * n_points + point, distances)
+                else:
+                    store(spare, 0, distances)
+                    for lane in range(n_points - point):
+                        out[row, point + lane] = spare[lane]
+
+
+@kernel
+def find_nearest_two(
+    metric: int, rows: Array, points: Array, picks: Array, panel: Array, found: Array
+) -> None:
+    """found[:, row] = the nearest of `points` (the first, on a tie), its distance and the second least.
+
+    `found` is padded to whole panels. With PRECOMPUTED, `rows` are already the distances to the points.
+    """
+    depth, stride = rows.shape[1], found.shape[1]
+    for start in range(0, len(rows), WIDTH):
+        pack_panel(rows, start, panel, 0)
+        label, best, second = splat(0.0, WIDTH), splat(np.inf, WIDTH), splat(np.inf, WIDTH)
+        if metric == PRECOMPUTED:
+            for point in range(depth):
+                label, best, second = _ranked(load(panel, point * WIDTH, WIDTH), point, label, best, second)
+        else:
+            for first in range(0, len(points), HEIGHT):
+                tile = raw_tile(metric, panel, 0, points, picks, first)
+                for place in range(HEIGHT):
+                    if first + place < len(points):
+                        label, best, second = _ranked(tile[place], first + place, label, best, second)
+        store(found, start, label)
+        store(found, stride + start, finished(metric, best, depth))
+        store(found, 2 * stride + start, finished(metric, second, depth))
+
+
+@inlined
+def _ranked(raw: Vec, point: int, label: Vec, best: Vec, second: Vec) -> tuple[Vec, Vec, Vec]:
+    nearer = raw < best
+    return where(nearer, point, label), minimum(raw, best), minimum(where(nearer, best, raw), second)
