@@ -40,16 +40,44 @@ def _best_replacement(table: Table, service: Service, medoid: int, extra: Array,
     return best
 
 
-@inlined
-def _best_relocation(service: Service) -> tuple[int, int]:
-    """The site of most gain and the medoid of least loss, or -1 for the site if that swap does not pay."""
-    site, medoid, most, least = 0, 0, 0, np.iinfo(np.int64).max
-    for other in range(service.is_open.size):
-        if service.gain[other] > most:
-            site, most = other, service.gain[other]
-        if service.is_open[other] and service.loss[other] < least:
-            medoid, least = other, service.loss[other]
-    return site if most > least else -1, medoid
+@kernel
+def _most_gain(service: Service) -> int:
+    best, most = -1, -1
+    for site in range(service.is_open.size):
+        if service.gain[site] > most and not service.is_open[site]:
+            best, most = site, service.gain[site]
+    return best
+
+
+@kernel
+def _least_loss(service: Service, sites: Array) -> int:
+    best, least = -1, np.iinfo(np.int64).max
+    for site in sites:
+        if service.loss[site] < least and service.is_open[site]:
+            best, least = np.int64(site), service.loss[site]
+    return best
+
+
+@kernel
+def _open_sites(service: Service, sites: Array) -> int:
+    count = 0
+    for site in range(service.is_open.size):
+        if service.is_open[site]:
+            sites[count] = site
+            count += 1
+    return count
+
+
+@kernel
+def resize(table: Table, service: Service, agenda: Agenda, n_medoids: int) -> None:
+    """Greedily close or open sites until `n_medoids` are open."""
+    n_open = _open_sites(service, agenda.changed)
+    for _ in range(n_medoids, n_open):
+        toggle(table, service, agenda, _least_loss(service, agenda.changed[:n_open]))
+    for _ in range(n_open, n_medoids):
+        site = _most_gain(service)
+        toggle(table, service, agenda, site)
+        enlist(agenda, site)
 
 
 @kernel
@@ -69,9 +97,13 @@ def descend(
                 site = _best_replacement(table, service, medoid, extra, touched)
                 n_examined += 1
         else:
-            if relocates and n_examined < limit:
-                site, medoid = _best_relocation(service)
-            if site < 0:
+            if not relocates:
+                return n_examined
+            site = _most_gain(service)
+            medoid = _least_loss(service, agenda.changed[: _open_sites(service, agenda.changed)])
+            # A medoid that serves nobody moves even past the limit, or its cluster could be empty.
+            may_move = n_examined < limit or service.loss[medoid] == 0
+            if site < 0 or not may_move or service.gain[site] <= service.loss[medoid]:
                 return n_examined
         if site >= 0:
             toggle(table, service, agenda, site)
