@@ -1,0 +1,1 @@
+"""Kernels of the searches as their papers have them."""

@@ -1,0 +1,1 @@
+"""The three searches as their papers have them."""

@@ -1,0 +1,1 @@
+"""The ant system for the travelling salesman."""
