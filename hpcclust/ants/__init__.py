@@ -1,0 +1,1 @@
+"""Self-organising ants, which find the number of clusters themselves."""

@@ -1,0 +1,175 @@
+"""What the five methods share: a summary, independent colonies, and labels for all rows."""
+
+import numbers
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from hpcclust.ants.habitat import LOOSE, Habitat
+from hpcclust.ants.score import description_length
+from hpcclust.ants.units import Units, find_units
+from hpcclust.arrays import Array
+from hpcclust.data.block import Block
+from hpcclust.data.dataset import Dataset
+from hpcclust.engine.driver import Stage, State, Step
+from hpcclust.engine.estimator import RANDOM_STATE, Clusterer, Labeller
+from hpcclust.engine.means import ClusterSums
+from hpcclust.engine.nearest import Assigned, label_once, row_costs
+from hpcclust.engine.summary import summarize
+from hpcclust.parallel.streams import generator, stream_key
+from hpcclust.parallel.sums import ExactSums
+from hpcclust.parallel.team import Team
+from hpcclust.parallel.threads import thread_count, thread_map
+
+MAX_SUMMARY_SIZE = 10_000  # every rank holds the float32 distances of all pairs: 400 MB
+MAX_COLONIES = 100_000
+COLONIES_PER_THREAD = 4  # between two chances to stop or to save a checkpoint
+
+
+class Findings(NamedTuple):
+    """What one colony made of the items."""
+
+    labels: Array  # any integers, or LOOSE
+    n_iter: int
+    converged: bool
+    attributes: Mapping[str, Array] = MappingProxyType({})  # for the estimator, if this colony wins
+
+
+def new_dice(random: np.random.Generator) -> Array:
+    """A stream for the kernels."""
+    return np.array([random.integers(1 << 63), 0])
+
+
+def nearest_prototypes(points: Array, prototypes: Array) -> Array:
+    data = Dataset.private(points)
+    return data.per_row(label_once(data, prototypes), np.int32)
+
+
+class AntClusterer(Clusterer):
+    """A method implements `_run_colony`."""
+
+    _parameter_constraints = {
+        "n_colonies": [Interval(numbers.Integral, 1, MAX_COLONIES, closed="both")],
+        "max_iter": [Interval(numbers.Integral, 0, 1 << 31, closed="left")],
+        "min_cluster_share": [Interval(numbers.Real, 0, 1, closed="both")],
+        "summary_size": [Interval(numbers.Integral, 100, MAX_SUMMARY_SIZE, closed="both")],
+        "adapt_units": ["boolean"],
+        "random_state": RANDOM_STATE,
+    }
+    _has_round_clusters = False  # if so, a row goes to the nearest mean instead of the nearest member
+
+    n_colonies: int
+    max_iter: int
+    min_cluster_share: float
+    summary_size: int
+    adapt_units: bool
+
+    def _run_colony(self, habitat: Habitat, reach: float, random: np.random.Generator) -> Findings:
+        """Runs beside other colonies, on any rank and thread."""
+        raise NotImplementedError
+
+    def _fit(self, data: Dataset, stage: Stage, seed: int) -> Labeller:
+        summary = stage.once("summary", lambda _: summarize(data, self.summary_size, seed)._asdict())
+        rows = summary["rows"].astype(np.float64)
+        units = find_units(rows, self.adapt_units, generator(seed, "units"))
+        habitat = Habitat(units.express(rows), summary["weights"], self.min_cluster_share)
+        outcome = self._compete(habitat, data.team, stage.child("colonies"), seed)
+        best = outcome["best"]
+
+        self.history_ = outcome["history"]
+        self.n_iter_, self.converged_, self.reach_ = best["n_iter"], best["converged"], best["reach"]
+        self.used_summary_ = data.n_rows > self.summary_size
+        self.item_indices_, self.item_labels_ = summary["indices"], best["members"]
+        self.origin_, self.column_scales_ = units
+        self.prototypes_, self.prototype_labels_ = self._prototypes(habitat, best["members"])
+        self.n_clusters_ = int(best["members"].max()) + 1
+        vars(self).update(best["attributes"])
+        if self.used_summary_:
+            self.notes_.append(
+                f"the ants worked on a weighted summary of {habitat.size:,} of the {data.n_rows:,} rows; "
+                "labels, centres and objective cover all rows"
+            )
+        if self.n_clusters_ == 1:
+            self.notes_.append("the ants found no separate groups, so all rows are in one cluster")
+
+        label, owner = self._labeller(data), habitat
+        self.cluster_centers_, self.inertia_ = _measure(
+            data, lambda block: block.state(owner, label), self.n_clusters_
+        )
+        return lambda block: block.state(owner, label)
+
+    def _compete(self, habitat: Habitat, team: Team, stage: Stage, seed: int) -> State:
+        """Collective. The best colony, the first on a tie, and a line of history for each."""
+        reaches = habitat.reaches(self.n_colonies)
+        batch = COLONIES_PER_THREAD * team.total(thread_count())
+
+        def run(number: int) -> State:
+            reach = float(reaches[number])
+            findings = self._run_colony(habitat, reach, generator(stream_key(seed, "colony"), number))
+            return {"number": number, "reach": reach, **self._judge(habitat, findings)}
+
+        def run_batch(state: State) -> Step:
+            history = state["history"]
+            due = range(len(history["score"]), self.n_colonies)[:batch]
+            with team.together():
+                mine = thread_map(run, due[team.rank :: team.size])
+            colonies = [colony for of_rank in team.allgather(mine) for colony in of_rank]
+            colonies.sort(key=lambda colony: colony["number"])
+            history = {key: np.append(line, [one[key] for one in colonies]) for key, line in history.items()}
+            best = min([state["best"], *colonies], key=lambda colony: colony["score"])
+            return Step({"best": best, "history": history}, {}, due.stop >= self.n_colonies)
+
+        history = {"score": np.empty(0), "n_clusters": np.empty(0, np.int64), "reach": np.empty(0)}
+        return stage.iterate(lambda: {"best": {"score": np.inf}, "history": history}, run_batch).state
+
+    def _judge(self, habitat: Habitat, findings: Findings) -> State:
+        members = habitat.without_small(findings.labels)
+        while True:
+            if (members == LOOSE).all():
+                members = np.zeros(habitat.size, np.int32)
+            prototypes, prototype_labels = self._prototypes(habitat, members)
+            labels = prototype_labels[nearest_prototypes(habitat.points, prototypes)]
+            # A cluster can lose all its items to others, when rows repeat or its mean lies outside it.
+            is_deserted = (members != LOOSE) & ~np.isin(members, labels)
+            if not is_deserted.any():
+                break
+            members = habitat.without_small(np.where(is_deserted, LOOSE, members))
+        return {
+            "members": members,
+            "n_clusters": int(members.max()) + 1,
+            "score": description_length(habitat, members, labels),
+            "n_iter": findings.n_iter,
+            "converged": bool(findings.converged),
+            "attributes": dict(findings.attributes),
+        }
+
+    def _prototypes(self, habitat: Habitat, members: Array) -> tuple[Array, Array]:
+        if self._has_round_clusters:
+            means = habitat.means(members)[0]
+            return means, np.arange(len(means), dtype=np.int32)
+        return habitat.points[members != LOOSE], members[members != LOOSE]
+
+    def _labeller(self, data: Dataset) -> Labeller:
+        units, prototypes, labels = (
+            Units(self.origin_, self.column_scales_),
+            self.prototypes_,
+            self.prototype_labels_,
+        )
+        return lambda block: labels[nearest_prototypes(units.express(block.rows), prototypes)]
+
+
+def _measure(data: Dataset, label: Labeller, n_clusters: int) -> tuple[Array, float]:
+    """Collective. The clusters' means over all rows, and the weighted sum of squared distances to them."""
+    sums, total = ClusterSums(data, n_clusters), ExactSums()
+
+    def add(block: Block) -> None:
+        everyone = np.arange(len(block), dtype=np.int32)
+        sums.move(block, Assigned(label(block), everyone, np.full_like(everyone, -1)))
+
+    data.map(add)
+    centers = sums.means()[0].astype(data.dtype)
+    data.map(lambda block: total.add(row_costs(block, centers.astype(np.float64), label(block))))
+    return centers, float(total.over(data.team)[0])

@@ -1,0 +1,69 @@
+"""The items that ants work on, and the distances at which they may tell like from unlike."""
+
+import numpy as np
+from scipy.special import expit, logit
+
+from hpcclust.ants.units import resolutions
+from hpcclust.arrays import Array
+from hpcclust.data.block import read_only
+from hpcclust.engine.screens import round_up
+from hpcclust.kernels.ants.sorting import LANES
+from hpcclust.kernels.exact import measure_distances
+
+LOOSE = -1  # the label of an item in no cluster
+
+# Reaches are sought between these shares of all pairs, on a ladder that is even in log-odds.
+PAIR_SHARES = (0.01, 0.9)
+N_RUNGS = 64
+MOST_PAIRS = 1 << 17
+
+
+class Habitat:
+    """`points` are rows in their units, and `weights` average 1."""
+
+    def __init__(self, points: Array, weights: Array, least_share: float) -> None:
+        self.points = read_only(points)
+        self.weights = np.maximum(weights / weights.mean(), 1e-30)
+        self.size = len(points)
+        self.steps = resolutions(points)
+        self._least_size = least_share * self.size
+        # Rows are padded to whole vectors.
+        self.distances = np.zeros((self.size, round_up(self.size, LANES)), np.float32)
+        measure_distances(self.points, points, self.distances)
+
+    def reaches(self, count: int) -> Array:
+        """One distance for each of `count` colonies, below which its ants take two items to be alike.
+
+        Colonies get overlapping bands of the distances between pairs, from short to long, and each
+        takes the emptiest stretch of its band: separate groups leave a gap between within and between.
+        """
+        stride = -(-(self.size**2) // MOST_PAIRS)
+        pairs = self.distances[::stride, : self.size]
+        pairs = np.delete(pairs, np.arange(len(pairs)) * (self.size + stride)).astype(np.float64)
+        if not pairs.any():
+            return np.ones(count)
+        pairs = np.maximum(pairs, pairs[pairs > 0].min() / 4)  # repeated rows are just below all others
+        rungs = np.quantile(pairs, expit(np.linspace(*logit(PAIR_SHARES), N_RUNGS + 2)))
+        emptiness, middles = rungs[2:] / rungs[:-2], np.sqrt(rungs[2:] * rungs[:-2])
+        edges = np.linspace(0, N_RUNGS, count + 2)
+        bands = zip(np.floor(edges[:-2]).astype(int), np.ceil(edges[2:]).astype(int), strict=True)
+        return np.array([middles[low + emptiness[low:high].argmax()] for low, high in bands])
+
+    def without_small(self, labels: Array) -> Array:
+        """Clusters numbered from 0, heaviest first. Items of those too small in count and mass come loose."""
+        names, labels = np.unique(labels, return_inverse=True)
+        counts, masses = np.bincount(labels), np.bincount(labels, self.weights)
+        is_large = (np.maximum(counts, masses) >= max(self._least_size, 2)) & (names != LOOSE)
+        kept = np.flatnonzero(is_large)
+        numbers = np.full(len(names), LOOSE, np.int32)
+        numbers[kept[np.argsort(-masses[kept], kind="stable")]] = np.arange(len(kept))
+        return numbers[labels]
+
+    def means(self, labels: Array) -> tuple[Array, Array]:
+        """The weighted means and the masses of the clusters 0 to labels.max(), none of which is empty."""
+        is_member = labels != LOOSE
+        labels, weights = labels[is_member], self.weights[is_member]
+        masses = np.bincount(labels, weights)
+        sums = np.zeros((len(masses), self.points.shape[1]))
+        np.add.at(sums, labels, self.points[is_member] * weights[:, None])
+        return sums / masses[:, None], masses

@@ -1,0 +1,125 @@
+"""Grid sorting."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+from sklearn.utils._param_validation import StrOptions
+
+from hpcclust.ants.colonies import AntClusterer, Findings, new_dice
+from hpcclust.ants.habitat import Habitat
+from hpcclust.arrays import Array
+from hpcclust.kernels.ants.sorting import OFF_GRID, sort_adaptively, sort_by_wandering
+from hpcclust.kernels.ants.torus import EMPTY
+
+N_ANTS = 10
+CELLS_PER_ITEM = 10
+LEAST_SIDE = 40  # leaves room between the piles of a few items
+PILE_GAP = 2  # items at most this many cells apart are in one pile
+
+REMEMBERED_SITES = 32
+ALPHA_RANGE = (0.9, 1.2)  # in reaches
+ALPHA_STEP = 0.03
+BEARABLE_FAILURES = 0.05  # the share of its items for which an ant may find no place before it relents
+SETTLED_SHARE = 0.01
+
+REMEMBERED_CELLS = 12
+WANDERING_STEPS = 100  # of all ants together, for each item and sweep
+
+
+class LumerFaieta(AntClusterer):
+    """Ants carry items about a grid, and drop them among similar ones. The piles are the clusters.
+
+    Parameters
+    ----------
+    rule : "adaptive", "classic" or "deneubourg"
+        "adaptive" ants remember good sites, see farther as time goes on, and tune their tolerance.
+        "classic" is the rule of Lumer and Faieta, and "deneubourg" the basic model before it. Both
+        leave many small piles.
+    max_iter : int
+        Sweeps. In one, adaptive ants visit every item once, and the others walk 100 steps an item.
+    n_colonies, min_cluster_share, summary_size, adapt_units, random_state
+        See `AntClusterer`.
+
+    Attributes
+    ----------
+    grid_ : array of shape (side, side)
+        The item on each cell at the end, or -1.
+    """
+
+    _parameter_constraints = {
+        **AntClusterer._parameter_constraints,
+        "rule": [StrOptions({"adaptive", "classic", "deneubourg"})],
+    }
+
+    def __init__(
+        self,
+        *,
+        rule: str = "adaptive",
+        n_colonies: int = 12,
+        max_iter: int = 30,
+        min_cluster_share: float = 0.01,
+        summary_size: int = 1000,
+        adapt_units: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.rule = rule
+        self.n_colonies = n_colonies
+        self.max_iter = max_iter
+        self.min_cluster_share = min_cluster_share
+        self.summary_size = summary_size
+        self.adapt_units = adapt_units
+        self.random_state = random_state
+
+    def _run_colony(self, habitat: Habitat, reach: float, random: np.random.Generator) -> Findings:
+        side = max(LEAST_SIDE, math.isqrt(CELLS_PER_ITEM * habitat.size))
+        cells = random.choice(side * side, habitat.size, replace=False)
+        grid = np.full(side * side, EMPTY)
+        grid[cells] = np.arange(habitat.size)
+        sort = self._sort_adaptively if self.rule == "adaptive" else self._sort_by_wandering
+        settled = sort(habitat, reach, (grid, cells, side), random)
+        picture = grid.reshape(side, side).astype(np.int32)
+        return Findings(piles(cells, side), self.max_iter, settled, {"grid_": picture})
+
+    def _sort_adaptively(
+        self, habitat: Habitat, reach: float, board: tuple, random: np.random.Generator
+    ) -> bool:
+        grid, cells, side = board
+        spots = np.full((2, habitat.distances.shape[1]), OFF_GRID, np.float32)
+        spots[:, : habitat.size] = cells % side, cells // side
+        least, most = reach * np.array(ALPHA_RANGE)
+        alphas, dice = random.uniform(least, most, N_ANTS), new_dice(random)
+        sites, keepsakes = np.full((2, N_ANTS, REMEMBERED_SITES), EMPTY)
+        n_moved = habitat.size
+        # In the end a window spans a large pile, so that of two piles of one kind the larger wins.
+        for radius in np.linspace(1, side / 10, self.max_iter).round():
+            failures, order = np.zeros(N_ANTS, np.int64), random.permutation(habitat.size)
+            ants = alphas, sites, keepsakes, failures
+            n_moved = sort_adaptively(
+                habitat.distances, (grid, cells, spots), ants, (side, radius), order, dice
+            )
+            relents = failures * N_ANTS > BEARABLE_FAILURES * habitat.size
+            alphas = np.clip(alphas + np.where(relents, reach, -reach) * ALPHA_STEP, least, most)
+        return n_moved <= SETTLED_SHARE * habitat.size
+
+    def _sort_by_wandering(
+        self, habitat: Habitat, reach: float, board: tuple, random: np.random.Generator
+    ) -> bool:
+        places = random.integers(len(board[0]), size=N_ANTS)
+        ants = places, np.full(N_ANTS, EMPTY), np.full((N_ANTS, REMEMBERED_CELLS), EMPTY)
+        n_steps = self.max_iter * habitat.size * WANDERING_STEPS // N_ANTS
+        sort_by_wandering(
+            habitat.distances, reach, board, ants, self.rule == "deneubourg", n_steps, new_dice(random)
+        )
+        return False
+
+
+def piles(cells: Array, side: int) -> Array:
+    """The pile of each item, from its place on the torus alone."""
+    spots = KDTree(np.column_stack(np.divmod(cells, side)), boxsize=side)
+    pairs = spots.query_pairs(PILE_GAP, p=np.inf, output_type="ndarray")
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(cells), len(cells)))
+    return connected_components(links, directed=False)[1]

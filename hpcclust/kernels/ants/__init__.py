@@ -1,0 +1,1 @@
+"""The moves of the ants that find the number of clusters themselves."""
