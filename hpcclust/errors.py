@@ -7,3 +7,13 @@ class InputError(ValueError):
 
 class OutputError(OSError):
     """A file could not be written whole. Whatever was at its path before is untouched."""
+
+
+class Stopped(SystemExit):
+    """A signal stopped a checkpointed fit, and its state is saved. Uncaught, it exits with status 75."""
+
+    STATUS = 75  # EX_TEMPFAIL in sysexits.h
+
+    def __init__(self, message: str = "stopped") -> None:
+        super().__init__(message)
+        self.code = self.STATUS

@@ -1,6 +1,7 @@
 """Parsing the command line, and turning errors into messages and exit statuses."""
 
 import argparse
+import contextlib
 import importlib
 import logging
 import pkgutil
@@ -10,8 +11,9 @@ from typing import Any, NoReturn
 
 from hpcclust.cli import commands
 from hpcclust.cli.console import note, speaks
-from hpcclust.errors import InputError, OutputError
+from hpcclust.errors import InputError, OutputError, Stopped
 from hpcclust.parallel import failure
+from hpcclust.parallel.stopping import stop_signals_noted
 from hpcclust.version import __version__
 
 BAD_INPUT = 2
@@ -56,7 +58,11 @@ def main(argv: list[str] | None = None) -> int:
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     try:
-        return arguments.run(arguments) or 0
+        # From the start, so that a signal during start-up or loading also ends in a resumable stop.
+        with stop_signals_noted() if getattr(arguments, "checkpoint", None) else contextlib.nullcontext():
+            return arguments.run(arguments) or 0
+    except Stopped:
+        return Stopped.STATUS
     except (Exception, KeyboardInterrupt) as error:
         status, message = _explain(error)
         failure.fail(error, lambda: print(message, file=sys.stderr), status)
@@ -69,7 +75,6 @@ def _explain(error: BaseException) -> tuple[int, str]:
     if isinstance(error, KeyboardInterrupt):
         return INTERRUPTED, "hpcclust: interrupted"
     if isinstance(error, InputError | OutputError | MemoryError):
-        return BAD_INPUT if isinstance(
-            error, InputError
-        ) else 1, f"hpcclust: error: {error or 'out of memory'}"
+        status = BAD_INPUT if isinstance(error, InputError) else 1
+        return status, f"hpcclust: error: {str(error) or 'out of memory'}"
     return 1, "".join(traceback.format_exception(error)).rstrip()

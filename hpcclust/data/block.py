@@ -24,15 +24,23 @@ UNWEIGHTED = read_only(np.empty(0))
 class Block:
     """`start` numbers the first row within the whole input. Empty `weights` mean that all are 1.
 
-    Results never depend on where blocks begin and end, or on whether a block `remembers`.
+    Results never depend on where blocks begin and end, or on whether a block `remembers`. A streamed
+    block is made anew for each visit, and only its state lasts.
     """
 
-    def __init__(self, start: int, rows: Array, weights: Array = UNWEIGHTED, remembers: bool = True) -> None:
+    def __init__(
+        self,
+        start: int,
+        rows: Array,
+        weights: Array = UNWEIGHTED,
+        remembers: bool = True,
+        state: WeakKeyDictionary[object, Any] | None = None,
+    ) -> None:
         self.start = start
         self.rows = read_only(rows)
         self.weights = read_only(weights)
         self.remembers = remembers
-        self._state: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
+        self._state = WeakKeyDictionary() if state is None else state
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -1,7 +1,9 @@
 """A table whose rows are spread, in order, over the ranks of a team."""
 
+import contextlib
 import copy
 import functools
+import logging
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -9,8 +11,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hpcclust.arrays import Array
-from hpcclust.data.block import UNWEIGHTED, Block
+from hpcclust.data.block import UNWEIGHTED, Block, read_only
+from hpcclust.data.digest import combine_digests, digest_block
+from hpcclust.data.memory import format_size, memory_limit, resident_bytes, spare_memory
 from hpcclust.data.source import Source, as_rows, check_shape
+from hpcclust.data.spill import Spill
+from hpcclust.data.stream import Stream
 from hpcclust.data.survey import Survey, check_weights, survey
 from hpcclust.errors import InputError
 from hpcclust.parallel.team import Team, split_rows
@@ -18,32 +24,46 @@ from hpcclust.parallel.threads import thread_count, thread_map
 from hpcclust.parallel.world import team_for
 
 T = TypeVar("T")
+log = logging.getLogger("hpcclust")
 
 MAX_BLOCK_BYTES = 1 << 23
 MAX_BLOCK_ROWS = 1 << 17
 MIN_BLOCK_VALUES = 1 << 14  # below this, handing a block to a thread costs more than it saves
+STATE_BYTES = 32  # for a row's labels and costs; its bounds take up to half the row's size more
 
 
 class Dataset:
     """This rank's rows of a distributed table. Make one with `load`, `scatter` or `Dataset.from_local`.
 
     `n_rows` and `shape` describe the whole table; this rank holds rows `start` to `stop`. Methods reach
-    the rows only through `map`, block by block.
+    the rows only through `map`, block by block, so they need not know whether the data `is_streamed`.
     """
 
     def __init__(self, rows: Array, team: Team, start: int, n_rows: int) -> None:
-        check_shape(n_rows, rows.shape[1])
+        self._lay_out(team, range(start, start + len(rows)), (n_rows, rows.shape[1]), rows.dtype)
+        self._hold(rows)
+
+    def _lay_out(self, team: Team, share: range, shape: tuple[int, int], dtype: np.dtype) -> None:
+        check_shape(*shape)
         self.team = team
-        self.start, self.stop = start, start + len(rows)
-        self.n_rows, self.n_columns = n_rows, rows.shape[1]
-        self.dtype = rows.dtype
+        self.start, self.stop = share.start, share.stop
+        self.n_rows, self.n_columns = shape
+        self.dtype = dtype
         self.description: Mapping[str, Any] = {}
         self.source: Source | None = None
         self.read_seconds = 0.0
         self.is_weighted = False
+        self.is_streamed = False  # on any rank
         self.block_rows = self._block_size()
+        self._weights = UNWEIGHTED
+        self._stream: Stream | None = None
+
+    def _hold(self, rows: Array) -> None:
+        self._rows = rows
         self._blocks = [
-            Block(start + first, rows[first : first + self.block_rows])
+            Block(
+                self.start + first, rows[first:][: self.block_rows], self._weights[first:][: self.block_rows]
+            )
             for first in range(0, len(rows), self.block_rows)
         ]
 
@@ -64,17 +84,64 @@ class Dataset:
 
     @classmethod
     def from_source(cls, source: Source, team: Team) -> "Dataset":
-        """Collective. Each rank reads its own share."""
+        """Collective. Each rank reads its own share, or streams it if it does not fit in memory."""
         started = time.perf_counter()
-        check_shape(source.n_rows, source.n_columns)
         share = split_rows(source.n_rows, team.size, team.rank)
-        with team.together():
-            rows = np.empty((len(share), source.n_columns), source.dtype)
-            source.read(share.start, rows)
-        data = cls(rows, team, share.start, source.n_rows)
+        data = cls._of_share(source, team, share, lambda rows: source.read(share.start, rows))
         data.source, data.description = source, source.description
+        if data.is_streamed:
+            data.description = {**source.description, "streamed": True}
+            _note_streaming(data)
         data.read_seconds = time.perf_counter() - started
         return data
+
+    @classmethod
+    def _of_share(
+        cls, source: Source, team: Team, share: range, fill: Callable[[Array], object]
+    ) -> "Dataset":
+        data = cls.__new__(cls)
+        data._lay_out(team, share, (source.n_rows, source.n_columns), source.dtype)
+        budget, row_bytes = spare_memory(team), source.n_columns * source.dtype.itemsize
+        fits = len(share) * (row_bytes * 3 // 2 + STATE_BYTES) <= budget
+        data.is_streamed = team.any(not fits)  # also: no rank allocates before all have seen what is free
+        with team.together():
+            if fits:
+                rows = np.empty((len(share), source.n_columns), source.dtype)
+                fill(rows)
+                data._hold(rows)
+            else:
+                data.block_rows = min(data.block_rows, max(budget // 4 // row_bytes, len(share) // 256, 64))
+                data._stream = Stream(
+                    source, share, data.block_rows, budget, not isinstance(source, _Derived)
+                )
+        return data
+
+    def derived(
+        self, function: Callable[[Block], Array], n_columns: int, dtype: Any = np.float64
+    ) -> "Dataset":
+        """Collective. A Dataset with the same split and weights whose rows are `function(block)`.
+
+        They are kept if they fit, and otherwise computed on every pass. `function` must not communicate.
+        """
+
+        def fill(rows: Array) -> None:
+            self.map(lambda block: np.copyto(rows[self.span(block)], function(block), casting="same_kind"))
+
+        source = _Derived(self, function, n_columns, np.dtype(dtype))
+        data = self._of_share(source, self.team, range(self.start, self.stop), fill)
+        return data._weighted(self._weights) if self.is_weighted else data
+
+    def read_beside(self, source: Source, dtype: Any) -> Array:
+        """Collective. This rank's rows of another column of the same table, such as weights or classes."""
+
+        def read(first: int) -> Array:
+            column = np.empty((min(MAX_BLOCK_ROWS, self.n_local - first), 1), source.dtype)
+            source.read(self.start + first, column)
+            return column[:, 0].astype(dtype)
+
+        firsts = range(0, self.n_local, MAX_BLOCK_ROWS)
+        with self.team.together():
+            return self._collect(lambda put: thread_map(lambda first: put(first, read(first)), firsts), dtype)
 
     @classmethod
     def private(cls, rows: Any, weights: Any = None) -> "Dataset":
@@ -102,14 +169,38 @@ class Dataset:
         return max(1, min(largest, max(balanced, MIN_BLOCK_VALUES // self.n_columns)))
 
     def map(self, work: Callable[[Block], T]) -> list[T]:
-        """`work` on each of this rank's blocks, on all threads. `work` must not communicate."""
-        return thread_map(work, self._blocks)
+        """`work` on each of this rank's blocks, on all threads. `work` must not communicate.
+
+        A stop signal, or a failure on another rank, ends the pass between two blocks.
+        """
+
+        def visit(block: Block) -> T:
+            self.team.poll()
+            if self._stream and self.is_weighted:
+                block.weights = self._weights[self.span(block)]
+            return work(block)
+
+        return self._stream.map(visit) if self._stream else thread_map(visit, self._blocks)
 
     def per_row(self, work: Callable[[Block], Array], dtype: Any, *shape: int) -> Array:
-        """One array for this rank's rows, from `work`'s array for each block."""
-        joined = np.empty((self.n_local, *shape), dtype)
-        self.map(lambda block: np.copyto(joined[self.span(block)], work(block), casting="same_kind"))
-        return joined
+        """One array for this rank's rows, from `work`'s array for each block.
+
+        For streamed data it may be mapped from a scratch file; `spill.pieces` walks it within the limit.
+        """
+        return self._collect(
+            lambda put: self.map(lambda block: put(block.start - self.start, work(block))), dtype, *shape
+        )
+
+    def _collect(
+        self, fill: Callable[[Callable[[int, Array], None]], object], dtype: Any, *shape: int
+    ) -> Array:
+        joined = (self._stream.new_result if self._stream else np.empty)((self.n_local, *shape), dtype)
+        if isinstance(joined, Spill):
+            fill(joined.write)
+            return joined.finish()
+        array = joined
+        fill(lambda first, part: np.copyto(array[first : first + len(part)], part, casting="same_kind"))
+        return array
 
     def span(self, block: Block) -> slice:
         """Where a block's rows lie among this rank's."""
@@ -125,18 +216,26 @@ class Dataset:
             return self
         with self.team.together():
             weights = check_weights(weights, self.start, self.n_local)
+        return self._weighted(weights)
+
+    def _weighted(self, weights: Array) -> "Dataset":
         weighted = copy.copy(self)
-        weighted.__dict__.pop("survey", None)
-        weighted.is_weighted = True
-        weighted._blocks = [
-            Block(block.start, block.rows, weights[self.span(block)]) for block in self._blocks
-        ]
+        for name in ("survey", "digest"):
+            weighted.__dict__.pop(name, None)
+        weighted.is_weighted, weighted._weights = True, read_only(weights)
+        if not self._stream:
+            weighted._hold(self._rows)
         return weighted
 
     @functools.cached_property
     def survey(self) -> Survey:
         """Collective on first use, when it also refuses values that cannot be clustered."""
         return survey(self)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Collective on first use. A checksum of all rows and weights, the same at any rank count."""
+        return self.survey.digest or combine_digests(self.map(digest_block), self.team)
 
     def take(self, indices: Array) -> Array:
         """Collective. The given rows of the whole input, on every rank."""
@@ -145,16 +244,42 @@ class Dataset:
     def take_weighted(self, indices: Array) -> tuple[Array, Array]:
         """Collective. The given rows of the whole input and their weights, on every rank."""
         wanted, order = np.unique(indices, return_inverse=True)
-        rows, weights = [np.empty((0, self.n_columns), self.dtype)], [UNWEIGHTED]
-        for block in self._blocks:
-            first, last = wanted.searchsorted((block.start, block.stop))
-            mine = wanted[first:last] - block.start
-            rows.append(block.rows[mine])
-            weights.append(block.weights[mine] if self.is_weighted else np.ones(len(mine)))
-        parts = self.team.allgather((np.concatenate(rows), np.concatenate(weights)))
-        return np.concatenate([part[0] for part in parts])[order], np.concatenate([p[1] for p in parts])[
-            order
-        ]
+        mine = wanted[slice(*wanted.searchsorted((self.start, self.stop)))].astype(np.int64)
+        with self.team.together() if self.is_streamed else contextlib.nullcontext():
+            rows = self._stream.take(mine) if self._stream else self._rows[mine - self.start]
+        weights = self._weights[mine - self.start] if self.is_weighted else np.ones(len(mine))
+        all_rows, all_weights = zip(*self.team.allgather((rows, weights)), strict=True)
+        return np.concatenate(all_rows)[order], np.concatenate(all_weights)[order]
+
+    def _block_at(self, start: int, stop: int) -> Block:
+        span = slice(start - self.start, stop - self.start)
+        rows = self._stream.read(start, stop) if self._stream else self._rows[span]
+        return Block(start, rows, self._weights[span], remembers=False)
+
+
+class _Derived:
+    """The Source of a derived Dataset. It serves only the rank's own rows."""
+
+    def __init__(
+        self, data: Dataset, function: Callable[[Block], Array], n_columns: int, dtype: np.dtype
+    ) -> None:
+        self._data, self._function = data, function
+        self.n_rows, self.n_columns, self.dtype = data.n_rows, n_columns, dtype
+        self.chunk_rows = 1
+        self.description: dict[str, Any] = {}
+
+    def read(self, start: int, out: Array) -> None:
+        for first in range(0, len(out), self._data.block_rows):
+            part = out[first : first + self._data.block_rows]
+            part[:] = self._function(self._data._block_at(start + first, start + first + len(part)))
+
+
+def _note_streaming(data: Dataset) -> None:
+    if data.team.rank == 0:
+        share, limit = data.n_local * data.n_columns * data.dtype.itemsize, memory_limit(data.team)
+        log.info("streaming %s of rows per rank, to stay within %s", format_size(share), format_size(limit))
+        if (used := resident_bytes()) > limit:
+            log.warning("the program itself already takes %s, more than the memory limit", format_size(used))
 
 
 def scatter(array: Any, root: int = 0, comm: Any = None) -> Dataset:

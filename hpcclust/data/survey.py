@@ -8,6 +8,8 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
+from hpcclust.data.digest import combine_digests, digest_block
+from hpcclust.data.spill import pieces
 from hpcclust.errors import InputError
 from hpcclust.kernels.survey import magnitude_range
 from hpcclust.parallel.sums import BitRange
@@ -27,11 +29,14 @@ class Survey(NamedTuple):
     spread: float  # a typical distance from it in one column; positive
     value_bits: BitRange
     weight_bits: BitRange
+    digest: str | None  # of streamed data, for which another pass would be dear
 
 
 def survey(data: Dataset) -> Survey:
     with data.team.together():
-        ranges = np.array([(np.inf, 0, np.inf, 0), *data.map(_checked_ranges)])
+        found = data.map(lambda block: (_checked_ranges(block), data.is_streamed and digest_block(block)))
+    digest = combine_digests((part for _, part in found), data.team) if data.is_streamed else None
+    ranges = np.array([(np.inf, 0, np.inf, 0), *(part for part, _ in found)])
     signs = np.array([-1, 1, -1, 1])
     least, greatest, lightest, heaviest = data.team.allreduce((ranges * signs).max(axis=0), "max") * signs
     if 0 < greatest < SMALLEST_SCALE:
@@ -48,7 +53,7 @@ def survey(data: Dataset) -> Survey:
     origin = np.sort(probes, axis=0)[N_PROBES // 2]
     deviations = np.sort(np.abs(probes - origin).max(axis=1))
     spread = deviations[N_PROBES // 2] or deviations[-1] or greatest or 1.0
-    return Survey(origin, float(spread), BitRange.of(least, greatest, data.dtype), weight_bits)
+    return Survey(origin, float(spread), BitRange.of(least, greatest, data.dtype), weight_bits, digest)
 
 
 def _checked_ranges(block: Block) -> tuple[float, ...]:
@@ -74,9 +79,11 @@ def check_weights(weights: Any, first_row: int, n_rows: int) -> Array:
         values = np.full(n_rows, values)
     if values.shape != (n_rows,):
         raise InputError(f"sample_weight has shape {values.shape}, but this process has {n_rows} rows")
-    if (unusable := ~((values >= 0) & (values <= WEIGHT_LIMIT))).any():
-        row = int(unusable.argmax())
-        raise InputError(
-            f"the weight of row {first_row + row} is {values[row]:g}; it must be from 0 to {WEIGHT_LIMIT:g}"
-        )
+    for first, piece in pieces(values):
+        if (unusable := ~((piece >= 0) & (piece <= WEIGHT_LIMIT))).any():
+            row = first + int(unusable.argmax())
+            raise InputError(
+                f"the weight of row {first_row + row} is {values[row]:g}; "
+                f"it must be from 0 to {WEIGHT_LIMIT:g}"
+            )
     return np.ascontiguousarray(values)

@@ -57,10 +57,32 @@ class Run:
         self.tree: State = {}
         self._on_progress = on_progress
 
+    def serves(self, team: Team) -> bool:
+        """Whether a fit by this team is part of the run."""
+        return team is self.team
+
+    @contextlib.contextmanager
+    def fitting(self, stage: "Stage", team: Team) -> Iterator["Stage"]:
+        """The stage for a fit that begins while `stage` is active."""
+        try:
+            yield stage
+        finally:
+            stage._node.clear()
+
+    def begin_fit(self, node: State, data: Dataset, settings: Mapping[str, Any], random_state: Any) -> None:
+        """Collective. Called before a fit uses its node, which by then has a seed."""
+
+    def budget_reached(self) -> None:
+        """From here on, the tree depends on how large the budget is."""
+
+    def at_rest(self) -> None:
+        """Called on all ranks whenever the tree holds new work."""
+        self.team.poll()
+
     def after_step(self, progress: Progress) -> None:
-        """Called on all ranks whenever the tree is consistent."""
         if self._on_progress:
             self._on_progress(progress)
+        self.at_rest()
 
     def active(self) -> contextlib.AbstractContextManager["Stage"]:
         """Within this context, a fit of the team's data becomes part of the run."""
@@ -73,16 +95,17 @@ _active: ContextVar["Stage | None"] = ContextVar("stage", default=None)
 class Stage:
     """A node of a run's tree. All ranks of the run's team must walk the same stages and steps."""
 
-    def __init__(self, run: Run, name: str, node: State) -> None:
+    def __init__(self, run: Run, name: str, node: State, parent: "Stage | None" = None) -> None:
         self.run = run
         self.name = name
-        self._node = node
+        self._node, self._parent = node, parent
+        self._until_fit_ends: contextlib.ExitStack | None = None
         self._started = working_clock() - node.get("seconds", 0.0)
 
     def child(self, name: str) -> "Stage":
         """A nested stage. One made during a step of `iterate` is dropped when that step ends."""
         node = self._node.setdefault("children", {}).setdefault(name, {})
-        return Stage(self.run, f"{self.name}, {name}" if self.name else name, node)
+        return Stage(self.run, f"{self.name}, {name}" if self.name else name, node, self)
 
     @contextlib.contextmanager
     def active(self) -> Iterator["Stage"]:
@@ -95,8 +118,23 @@ class Stage:
 
     def begin_fit(self, data: Dataset, settings: Mapping[str, Any], random_state: Any) -> int:
         """Collective. Records what this stage is fitting, and returns its seed, stored or new."""
-        self._node.setdefault("settings", dict(settings))
-        return self._node.setdefault("seed", agree_on_seed(random_state, data.team))
+        if data.is_streamed and self._until_fit_ends is not None:  # any pass may now meet a read error
+            self._until_fit_ends.enter_context(data.team.failing_together())
+        self._node.setdefault("seed", agree_on_seed(random_state, data.team))
+        self.run.begin_fit(self._node, data, settings, random_state)
+        return self._node["seed"]
+
+    def budget_reached(self) -> None:
+        """Call before work outside `iterate` that a larger budget would do differently.
+
+        A run that is resumed with a larger budget goes back to the first such moment.
+        """
+        self.run.budget_reached()
+
+    def _record_seconds(self) -> None:
+        self._node["seconds"] = working_clock() - self._started
+        if self._parent:
+            self._parent._record_seconds()
 
     def once(self, name: str, work: Callable[["Stage"], Any]) -> Any:
         """`work`'s storable result. Only that is kept, and a resumed run does not repeat the work."""
@@ -105,6 +143,8 @@ class Stage:
             result = work(child)
             child._node.clear()
             child._node["result"] = result
+            self._record_seconds()
+            self.run.at_rest()
         return child._node["result"]
 
     def seconds(self) -> float:
@@ -121,19 +161,34 @@ class Stage:
         """Step until convergence, `limit` steps, or `time_limit` seconds in this stage."""
         node = self._node
         if "state" not in node:
-            node.update(state=start(), n_steps=0, converged=False, history={})
-        while not node["converged"] and (limit is None or node["n_steps"] < limit):
-            if time_limit is not None and self.seconds() >= time_limit:
-                break
-            state, record, converged = step(node["state"])
-            node.pop("children", None)
-            node.update(state=state, n_steps=node["n_steps"] + 1, converged=bool(converged))
-            node["seconds"] = working_clock() - self._started
-            for key, value in record.items():
-                node["history"].setdefault(key, []).append(value)
-            self.run.after_step(Progress(self.name, node["n_steps"], limit, record.get("objective")))
+            earlier = list(node.get("children", ()))
+            node.update(state=start(), n_steps=0, converged=False, history={}, earlier=earlier)
+        try:
+            while not (node["converged"] or node.get("timed_out")) and (
+                limit is None or node["n_steps"] < limit
+            ):
+                if time_limit is not None and self.seconds() >= time_limit:
+                    self.budget_reached()
+                    node["timed_out"] = True
+                    break
+                self._record(*step(node["state"]), limit)
+        except Exception:  # a step may leave the loop by raising
+            self._record_seconds()
+            self.budget_reached()
+            raise
+        if not node["converged"]:
+            self.budget_reached()
         history = {key: np.array(values) for key, values in node["history"].items()}
         return Outcome(node["state"], node["n_steps"], node["converged"], history)
+
+    def _record(self, state: State, record: Mapping[str, Any], converged: bool, limit: int | None) -> None:
+        node = self._node
+        node["children"] = {name: node["children"][name] for name in node["earlier"]}
+        node.update(state=state, n_steps=node["n_steps"] + 1, converged=bool(converged))
+        for key, value in record.items():
+            node["history"].setdefault(key, []).append(value)
+        self._record_seconds()
+        self.run.after_step(Progress(self.name, node["n_steps"], limit, record.get("objective")))
 
 
 def unwatched(team: Team) -> Stage:
@@ -144,14 +199,14 @@ def unwatched(team: Team) -> Stage:
 
 @contextlib.contextmanager
 def stage_for_fit(team: Team) -> Iterator[Stage]:
-    """The active stage if its run is this team's, otherwise a new run. It is emptied when the fit ends."""
-    stage = _active.get()
-    if stage is None or stage.run.team is not team:
-        stage = unwatched(team)
+    """The active stage if its run is this team's, otherwise a new run."""
+    active = _active.get()
+    if active is None or not active.run.serves(team):
+        active = unwatched(team)
     # A fit within this one joins the run only through a child stage that is made active for it.
     token = _active.set(None)
     try:
-        yield stage
+        with active.run.fitting(active, team) as stage, contextlib.ExitStack() as stage._until_fit_ends:
+            yield stage
     finally:
         _active.reset(token)
-        stage._node.clear()

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from hpcclust.data.stream import ReadClock
 from hpcclust.kernels.cache import compile_clock
 from hpcclust.parallel.team import Team
 
@@ -14,7 +15,9 @@ class Stopwatch:
         self._started = self._clocks()
 
     def _clocks(self) -> np.ndarray:
-        return np.array([time.perf_counter(), compile_clock.seconds, self._team.traffic.seconds])
+        return np.array(
+            [time.perf_counter(), compile_clock.seconds, self._team.traffic.seconds, ReadClock.seconds]
+        )
 
     def read(self, reading: float) -> dict[str, float]:
         """Collective. Seconds so far, averaged over the ranks.
@@ -23,12 +26,12 @@ class Stopwatch:
         communicating, and what the others spent beyond that is waiting.
         """
         team = self._team
-        elapsed, compiling, in_collectives = self._clocks() - self._started
+        elapsed, compiling, in_collectives, streaming = self._clocks() - self._started
         communicating = team.allreduce(np.array([in_collectives]), "min")[0]
         parts = {
-            "reading": reading,
+            "reading": reading + streaming,
             "compiling": compiling,
-            "computing": elapsed - compiling - in_collectives,
+            "computing": elapsed - compiling - in_collectives - streaming,
             "communicating": communicating,
             "waiting": in_collectives - communicating,
         }

@@ -2,7 +2,10 @@
 
 import contextlib
 import os
+import re
 import shutil
+import socket
+import time
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,13 +14,15 @@ from typing import Any
 
 import h5py
 import numpy as np
+import psutil
 
 from hpcclust.arrays import Array
+from hpcclust.data.spill import pieces
 from hpcclust.errors import InputError, OutputError
 from hpcclust.parallel.team import Team
 
 PathLike = str | os.PathLike[str]
-WRITE_BYTES = 1 << 24
+ABANDONED_SECONDS = 24 * 3600
 
 
 def check_output(path: PathLike, team: Team, inputs: Iterable[PathLike] = (), size: int = 0) -> None:
@@ -38,15 +43,31 @@ def _new_draft(path: PathLike, inputs: Iterable[PathLike], size: int) -> tuple[P
                 raise InputError(f"the output {path} is also an input; choose another name")
             if not os.access(target, os.W_OK):
                 raise InputError(f"cannot write {path}: it is read-only")
+        _remove_abandoned_drafts(target)
         if size > (free := shutil.disk_usage(target.parent).free):
             raise InputError(f"cannot write {path}: it needs {size:,} bytes, but the disk has {free:,} free")
-        draft = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:12]}.part")
+        draft = target.with_name(f".{target.name[:50]}.{_host()}-{os.getpid()}-{uuid.uuid4().hex[:8]}.part")
         draft.touch(exist_ok=False)
         if target.exists():
             shutil.copymode(target, draft)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return draft, target
+
+
+def _host() -> str:
+    return f"{zlib.crc32(socket.gethostname().encode()):08x}"
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    """Those that a killed job left behind. Only time can show that for a job on another host."""
+    pattern = re.compile(re.escape(f".{target.name[:50]}.") + r"([0-9a-f]{8})-(\d+)-[0-9a-f]{8}\.part")
+    with contextlib.suppress(OSError):
+        for match in filter(None, map(pattern.fullmatch, os.listdir(target.parent))):
+            draft = target.with_name(match[0])
+            has_died = match[1] == _host() and not psutil.pid_exists(int(match[2]))
+            if has_died or time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+                draft.unlink()
 
 
 @contextlib.contextmanager
@@ -96,14 +117,12 @@ class RowWriter:
         """Any thread may call this. `rows` must have the reserved type."""
         if not rows.size:
             return
-        data = np.ascontiguousarray(rows).reshape(-1).view(np.uint8)
-        offset = self._offsets[name] + first_row * (data.size // len(rows))
         with self._draft.open("r+b") as file:
-            file.seek(offset)
-            for start in range(0, data.size, WRITE_BYTES):
-                piece = data[start : start + WRITE_BYTES].data
-                file.write(piece)
-                self._written.append((offset + start, len(piece), zlib.crc32(piece)))
+            file.seek(self._offsets[name] + first_row * rows[:1].nbytes)
+            for _, piece in pieces(rows):
+                data = np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
+                self._written.append((file.tell(), len(data), zlib.crc32(data)))
+                file.write(data)
 
     def verify(self) -> None:
         """A lost write would otherwise read as zeros, which are valid labels."""

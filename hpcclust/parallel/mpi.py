@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import pickle
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -14,6 +16,7 @@ from hpcclust.arrays import Array
 from hpcclust.errors import InputError
 from hpcclust.parallel import failure, threads
 from hpcclust.parallel.launcher import launch
+from hpcclust.parallel.stopping import StopRequested
 from hpcclust.parallel.team import Reduction, Team, split_rows
 from hpcclust.parallel.world import library_name
 
@@ -21,6 +24,11 @@ T = TypeVar("T")
 
 PIECE_BYTES = 1 << 30  # MPI before 4.0 counts elements in 32 bits
 _OPERATIONS = {"sum": MPI.SUM, "min": MPI.MIN, "max": MPI.MAX}
+ALARM = 1  # the tag of the empty messages that tell busy ranks of a failure
+
+
+class _Alarmed(BaseException):
+    """Takes a rank to the next agreement, where it learns what failed elsewhere."""
 
 
 def _pieces(values: Array) -> list[Array]:
@@ -40,14 +48,77 @@ class MpiTeam(Team):
         if self.size == MPI.COMM_WORLD.Get_size():
             threads.share_node(node.allgather(threads.usable_cores()))
         node.Free()
+        self._listener: int | None = None  # the thread that is in `together` or `failing_together`
+        self._is_wary = False
+        self._agreed_error: BaseException | None = None
 
     @contextlib.contextmanager
     def _counted(self, n_bytes: int) -> Iterator[None]:
+        if self._is_wary:
+            self._agree(None)
+        try:
+            with self._timed(n_bytes):
+                yield
+        except BaseException as error:
+            self._agreed_error = error  # too late to agree: the others are inside the collective
+            raise
+
+    @contextlib.contextmanager
+    def _timed(self, n_bytes: int) -> Iterator[None]:
         started = time.perf_counter()
         yield
         self.traffic.collectives += 1
         self.traffic.bytes += n_bytes
         self.traffic.seconds += time.perf_counter() - started
+
+    def together(self) -> contextlib.AbstractContextManager[None]:
+        return self._agreeing(self._is_wary)
+
+    def failing_together(self) -> contextlib.AbstractContextManager[None]:
+        return self._agreeing(True)
+
+    @contextlib.contextmanager
+    def _agreeing(self, is_wary: bool) -> Iterator[None]:
+        former = self._listener, self._is_wary
+        self._listener, self._is_wary = threading.get_ident(), is_wary
+        failed = None
+        try:
+            yield
+        except (Exception, StopRequested, _Alarmed) as error:
+            if error is self._agreed_error:
+                raise
+            failed = error
+        finally:
+            self._listener, self._is_wary = former
+        self._agree(failed)
+
+    def poll(self) -> None:
+        super().poll()
+        if self._listener == threading.get_ident() and self._comm.Iprobe(MPI.ANY_SOURCE, ALARM):
+            raise _Alarmed
+
+    def _agree(self, failed: BaseException | None) -> None:
+        """Raise the error of the first rank that has one, on all ranks."""
+        # A rank that is alarmed passes the alarm on, so it reaches all in log2(size) hops.
+        hops = [1 << power for power in range((self.size - 1).bit_length())]
+
+        def alarm() -> list[Any]:
+            return [self._comm.Isend(b"", (self.rank + hop) % self.size, ALARM) for hop in hops]
+
+        sent = alarm() if failed is not None else []
+        first = np.array([self.size if failed is None or isinstance(failed, _Alarmed) else self.rank])
+        with self._timed(first.nbytes):
+            self._comm.Allreduce(MPI.IN_PLACE, first, MPI.MIN)
+        if (root := int(first[0])) == self.size:
+            return
+        sent = sent or alarm()
+        for hop in hops:
+            self._comm.Recv(bytearray(), (self.rank - hop) % self.size, ALARM)
+        MPI.Request.Waitall(sent)
+        shared = self._comm.bcast(_portable(failed) if self.rank == root else None, root)
+        self._agreed_error = error = failed if self.rank == root else shared
+        assert error is not None
+        raise error
 
     def allreduce(self, values: Array, reduction: Reduction = "sum") -> Array:
         values = np.asarray(values, order="C")
@@ -94,6 +165,13 @@ class MpiTeam(Team):
 
     def free(self) -> None:
         self._comm.Free()
+
+
+def _portable(error: BaseException | None) -> BaseException | None:
+    try:
+        return pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
 
 
 @functools.cache

@@ -1,8 +1,7 @@
 """The ranks that work on one problem. A single process is a team of one and needs no MPI."""
 
 import contextlib
-import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.errors import InputError
+from hpcclust.parallel.stopping import stop_if_requested
 
 T = TypeVar("T")
 Reduction = Literal["sum", "min", "max"]
@@ -67,23 +67,22 @@ class Team:
         """The arrays of all ranks, joined in rank order."""
         return np.concatenate(self.allgather(rows))
 
-    @contextlib.contextmanager
-    def together(self) -> Iterator[None]:
+    def together(self) -> contextlib.AbstractContextManager[None]:
         """If the body fails on any rank, raise the first such rank's error on all.
 
         The body itself must not communicate.
         """
-        failure = None
-        try:
-            yield
-        except Exception as error:
-            if self.size == 1:
-                raise
-            failure = error
-        first = int(self.allreduce(np.array([self.size if failure is None else self.rank]), "min")[0])
-        if first < self.size:
-            shared = self.broadcast(_portable(failure), first)
-            raise (failure if self.rank == first else shared)  # type: ignore[misc]
+        return contextlib.nullcontext()
+
+    def failing_together(self) -> contextlib.AbstractContextManager[None]:
+        """Like `together`, for a body that communicates. Each collective in it costs a small one more."""
+        return contextlib.nullcontext()
+
+    def poll(self) -> None:
+        """Not collective. Long work calls this now and then, from any thread, to end early on a stop signal
+        or when another rank has failed.
+        """
+        stop_if_requested()
 
     def on_root(self, work: Callable[[], T]) -> T:
         """Run `work` on rank 0 alone. All ranks get its result or its error."""
@@ -96,10 +95,3 @@ class Team:
         with self.together():
             if value != expected:
                 raise InputError(f"{what} must be the same on all ranks: {value} differs from {expected}")
-
-
-def _portable(error: Exception | None) -> Exception | None:
-    try:
-        return pickle.loads(pickle.dumps(error))
-    except Exception:
-        return RuntimeError(f"{type(error).__name__}: {error}")

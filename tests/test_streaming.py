@@ -1,0 +1,176 @@
+import itertools
+import os
+
+import h5py
+import numpy as np
+import pytest
+from stops import SETTINGS, assert_same_fit, build
+from streams import ArraySource, streamed
+from support import blobs, write_hdf5
+
+import hpcclust as hc
+from hpcclust.data import memory
+from hpcclust.data.stream import plan_extents
+from hpcclust.io.parts import expand_paths
+from hpcclust.parallel.team import Team, split_rows
+
+ROWS = blobs(600, 3, 7, spread=1.2)
+
+
+@pytest.fixture(autouse=True)
+def default_limit():
+    yield
+    hc.set_memory_limit(None)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_every_method_gives_the_bits_of_a_fit_in_memory(name):
+    data = streamed(ROWS, budget=6000)
+    model, reference = build(name).fit(data), build(name).fit(ROWS)
+    assert_same_fit(model, reference)
+    np.testing.assert_array_equal(model.predict(data), reference.predict(ROWS))
+
+
+@pytest.mark.parametrize("budget", [1, 400_000, 3_000_000])
+@pytest.mark.parametrize(("n_columns", "threads"), [(20, 1), (40, 2)])
+def test_any_budget_gives_the_same_bits(budget, n_columns, threads):
+    hc.set_threads(threads)
+    rows = blobs(20_011, n_columns, 9, spread=0.5, dtype=np.float32)
+    weights = np.random.default_rng(0).random(len(rows))
+    data = streamed(rows, budget, chunk_rows=100)
+    model, reference = (
+        hc.KMeans(9, max_iter=5, random_state=0).fit(it, None, weights) for it in (data, rows)
+    )
+    assert_same_fit(model, reference)
+    assert model.score(data) == reference.score(rows)
+    assert data.digest == hc.Dataset.private(rows).digest
+
+
+def test_what_fits_is_kept_and_the_rest_is_read_once_in_whole_chunks():
+    rows = blobs(50_000, 4, 3)
+    data = streamed(rows, rows.nbytes // 2, chunk_rows=300)
+    data.map(len)
+    data.source.reads.clear()
+    assert sum(data.map(len)) == len(rows)
+    assert all(read.start % 300 == 0 for read in data.source.reads)
+    assert 0.5 <= sum(map(len, data.source.reads)) / len(rows) < 0.65
+
+
+def test_rows_give_way_to_state():
+    rows = blobs(50_000, 4, 3)
+    data = streamed(rows, rows.nbytes // 2)
+    data.map(len)
+    for _ in range(2):
+        data.source.reads.clear()
+        sizes = data.map(
+            lambda block: block.state(data, lambda _: np.zeros(len(block))).nbytes * block.remembers
+        )
+    kept = rows.nbytes - sum(map(len, data.source.reads)) * rows[0].nbytes
+    assert 0 < sum(sizes) < len(rows) * 8
+    assert 0 < kept <= rows.nbytes // 2 - sum(sizes)
+
+
+def test_views_of_streamed_rows_stay_valid():
+    np.testing.assert_array_equal(
+        np.concatenate(streamed(ROWS, 1).map(lambda block: block.rows[:, 1])), ROWS[:, 1]
+    )
+
+
+def test_take_reads_little_more_than_it_is_asked_for():
+    rows = blobs(200_000, 8, 3)
+    data, wanted = streamed(rows, 1), np.array([199_999, 5, 6, 5, 100_000])
+    np.testing.assert_array_equal(data.take(wanted), rows[wanted])
+    assert sum(map(len, data.source.reads)) == 4
+
+
+@pytest.mark.parametrize("budget", [1, 10**9])
+def test_derived_rows_and_side_columns(budget, monkeypatch):
+    weights = np.arange(600.0)
+    parent = streamed(ROWS, 1)
+    parent = parent.with_weights(parent.read_beside(ArraySource(weights[:, None]), np.float64))
+    monkeypatch.setattr("hpcclust.data.dataset.spare_memory", lambda team: budget)
+    data = parent.derived(lambda block: block.rows[:, :2] * 2, 2)
+    assert data.is_streamed == (budget == 1)
+    assert_same_fit(build("kmeans").fit(data), build("kmeans").fit(ROWS[:, :2] * 2, None, weights))
+
+
+def test_a_file_that_changes_under_a_stream_is_refused(tmp_path):
+    path = write_hdf5(tmp_path / "in.h5", points=ROWS)
+    hc.set_memory_limit("1K")
+    data = hc.load(path)
+    os.utime(path, (0, 0))
+    with pytest.raises(hc.InputError, match="changed while"):
+        hc.KMeans(2).fit(data)
+
+
+def test_row_arithmetic_for_three_billion_rows():
+    source = ArraySource(np.broadcast_to(np.float32(0), (3 * 10**9, 2)))
+    source.description = {"file_rows": [10**9 + 7, 0, 2 * 10**9 - 7]}
+    shares = (split_rows(source.n_rows, 7, rank) for rank in range(7))
+    extents = [extent for share in shares for extent in plan_extents(source, share, 1 << 20)]
+    assert (extents[0].start, extents[-1].stop) == (0, 3 * 10**9)
+    assert all(first.stop == second.start for first, second in itertools.pairwise(extents))
+    assert range(10**9 + 7, 10**9 + 7 + 2**20) in extents
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("2G", 2 << 30), ("512mb", 512 << 20), ("1.5 GiB", 3 << 29), (1e9, 10**9), ("64k", 65536)],
+)
+def test_sizes(text, size):
+    hc.set_memory_limit(text)
+    assert memory.memory_limit(Team()) == size
+
+
+@pytest.mark.parametrize("text", ["", "lots", "-1G", "0", "2X", float("inf")])
+def test_bad_sizes(text):
+    with pytest.raises(hc.InputError, match="positive size"):
+        hc.set_memory_limit(text)
+
+
+@pytest.mark.parametrize("grant", [{"MEM_PER_NODE": "600"}, {"MEM_PER_CPU": "150", "CPUS_ON_NODE": "4"}])
+def test_ranks_share_what_slurm_grants(grant, monkeypatch):
+    for name, value in {**grant, "STEP_TASKS_PER_NODE": "3(x2)"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert memory.memory_limit(Team()) == 200 << 20
+
+
+@pytest.mark.parametrize(
+    ("line", "job", "names"),
+    [
+        ("0::/job/step", "job", ("memory.max", "memory.current", "inactive_file")),
+        (
+            "4:memory:/job/step",
+            "memory/job",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file"),
+        ),
+    ],
+)
+def test_a_cgroup_above_the_process_limits_it(line, job, names, tmp_path, monkeypatch):
+    for folder, limit in ((tmp_path / job / "step", "max"), (tmp_path / job, 500 << 20)):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / names[0]).write_text(f"{limit}\n")
+        (folder / names[1]).write_text(f"{450 << 20}\n")
+        (folder / "memory.stat").write_text(f"{names[2]} {50 << 20}\n")
+    (tmp_path / "own").write_text(f"3:cpu:/\n{line}\n")
+    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "OWN_CGROUPS", tmp_path / "own")
+    assert memory.memory_limit(Team()) - memory.resident_bytes() == pytest.approx(100 << 20, rel=0.05)
+
+
+def test_a_glob_is_in_natural_order_and_without_our_outputs(tmp_path):
+    parts = [write_hdf5(tmp_path / f"part{number}.h5", points=ROWS) for number in (1, 2, 10)]
+    with hc.checkpointed(tmp_path / "part.ckpt"):
+        hc.KMeans(2).fit(ROWS).save(tmp_path / "part3.h5")
+    assert expand_paths(tmp_path / "part*") == parts
+    assert expand_paths([*sorted(tmp_path.iterdir()), parts[0]]) == parts
+    with pytest.raises(hc.InputError, match="no file matches"):
+        expand_paths(tmp_path / "*.csv")
+
+
+def test_spilled_labels_are_saved_whole(tmp_path):
+    model = build("kmeans").fit(streamed(ROWS, 1))
+    assert not model.labels_.flags.owndata
+    model.save(tmp_path / "out.h5")
+    with h5py.File(tmp_path / "out.h5") as file:
+        np.testing.assert_array_equal(file["labels"], build("kmeans").fit(ROWS).labels_)
