@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from support import blobs, squared_distances
+
+import hpcclust as hc
+
+
+def plain_memberships(rows, centers, fuzziness):
+    squared = squared_distances(rows, centers)
+    return 1 / ((squared[:, :, None] / squared[:, None, :]) ** (1 / (fuzziness - 1))).sum(axis=2)
+
+
+@pytest.mark.parametrize("fuzziness", [1.1, 2, 3.5])
+@pytest.mark.parametrize("shape", [(301, 1, 2), (1000, 5, 7), (259, 19, 4)])
+def test_iterations_are_bezdeks(shape, fuzziness):
+    rows = blobs(*shape)
+    weights = np.random.default_rng(0).integers(0, 4, len(rows))
+    centers = start = rows[: shape[2]] + 0.1
+    for _ in range(5):
+        pulls = weights[:, None] * plain_memberships(rows, centers, fuzziness) ** fuzziness
+        centers = pulls.T @ rows / pulls.sum(axis=0)[:, None]
+    model = hc.FuzzyCMeans(shape[2], fuzziness=fuzziness, init=start, max_iter=5, tol=0)
+    model.fit(rows, sample_weight=weights)
+    memberships = plain_memberships(rows, centers, fuzziness)
+    objective = weights @ (memberships**fuzziness * squared_distances(rows, centers)).sum(axis=1)
+    np.testing.assert_allclose(model.cluster_centers_, centers, atol=1e-10)
+    np.testing.assert_allclose(model.predict_proba(rows), memberships, atol=1e-9)
+    np.testing.assert_array_equal(model.labels_, memberships.argmax(axis=1))
+    assert model.inertia_ == pytest.approx(objective, rel=1e-11)
+    assert model.score(rows, sample_weight=weights) == -model.inertia_
+
+
+@pytest.mark.parametrize("fuzziness", [1.5, 2])
+def test_rows_on_centres_belong_to_them_alone(fuzziness):
+    rows = np.repeat([[0.0, 7], [1, 7], [5, 7]], 4, axis=0)
+    model = hc.FuzzyCMeans(3, fuzziness=fuzziness, random_state=0).fit(rows)
+    assert model.inertia_ == 0
+    np.testing.assert_array_equal(model.predict_proba(rows), np.eye(3)[model.labels_])
+
+
+def test_units_and_origin_do_not_matter():
+    rows = blobs(500, 3, 4)
+    model, moved = (hc.FuzzyCMeans(4, init=each[:4]).fit(each) for each in (rows, rows * 1e-3 + 1e5))
+    assert moved.n_iter_ == model.n_iter_
+    assert moved.inertia_ == pytest.approx(model.inertia_ * 1e-6)
+
+
+def test_collapsed_centres_are_pointed_out():
+    rows = blobs(400, 60, 3, spread=0.5)
+    assert "lower fuzziness" in hc.FuzzyCMeans(3, random_state=0).fit(rows).notes_[0]
+    assert not hc.FuzzyCMeans(3, fuzziness=1.1, random_state=0).fit(rows).notes_
