@@ -1,7 +1,6 @@
 """What all benchmarks share."""
 
 import os
-import platform
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -29,7 +28,7 @@ def describe_machine() -> str:
     from hpcclust.kernels.cpu import CPU_NAME, VECTOR_BITS
     from hpcclust.parallel.threads import usable_cores
 
-    return f"{len(usable_cores())} cores, {CPU_NAME}, {VECTOR_BITS}-bit vectors, Python {platform.python_version()}"
+    return f"{len(usable_cores())} cores, {CPU_NAME}, {VECTOR_BITS}-bit vectors"
 
 
 def print_header(names: Sequence[str]) -> None:

@@ -28,9 +28,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(autouse=True)
-def default_threads():
+def default_resources():
     yield
     hc.set_threads(None)
+    hc.set_memory_limit(None)
 
 
 @pytest.fixture

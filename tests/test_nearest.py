@@ -22,7 +22,7 @@ DISTORTIONS = {
     "ties": lambda rows, random: np.round(rows / 3),
     "uneven columns": lambda rows, random: rows * 10.0 ** random.integers(-6, 6, rows.shape[1]),
     "sparse": lambda rows, random: rows * (random.random(rows.shape) < 0.05),
-    "positive": lambda rows, random: np.abs(rows) + 1,
+    "collinear": lambda rows, random: rows[:, :1] * np.ones(rows.shape[1]),  # the largest integer products
 }
 problems = st.fixed_dictionaries(
     {

@@ -7,6 +7,7 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
+from hpcclust.data.spill import pieces
 from hpcclust.errors import InputError
 from hpcclust.kernels.survey import hash_rows
 from hpcclust.parallel.streams import generator, row_uniforms, stream_key
@@ -75,6 +76,6 @@ def require_distinct(data: Dataset, n_clusters: int) -> None:
 def cluster_sizes(data: Dataset, labels: Array, n_clusters: int) -> Array:
     """The number of rows in each cluster, given this rank's labels. Rows labelled -1 count in none."""
     sizes = np.zeros(n_clusters + 1, np.int64)
-    for start in range(0, len(labels), data.block_rows):
-        sizes += np.bincount(labels[start : start + data.block_rows] + 1, minlength=n_clusters + 1)
+    for _, piece in pieces(labels):
+        sizes += np.bincount(piece + 1, minlength=n_clusters + 1)
     return data.team.allreduce(sizes[1:])

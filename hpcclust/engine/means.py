@@ -1,13 +1,16 @@
 """Exact cluster means, kept up to date from the rows that change cluster."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.nearest import Assigned, NearestCenters
-from hpcclust.engine.screens import round_up
-from hpcclust.kernels.sums import STRIP, divide_limbs, move_rows
+from hpcclust.engine.screens import aligned_zeros
+from hpcclust.kernels.sums import STRIP, divide_limbs, move_rows, move_weights
 from hpcclust.parallel.sums import limb_grids
 from hpcclust.parallel.threads import PerThread
 
@@ -20,25 +23,27 @@ class ClusterSums:
         value_bits, weight_bits = data.survey.value_bits, data.survey.weight_bits
         if data.is_weighted:
             value_bits = value_bits.times(weight_bits)
-        self._grids = limb_grids(value_bits, data.n_rows)
+        # The kernel unrolls two limbs, so the range is widened if one would do.
+        self._grids = limb_grids(
+            value_bits._replace(lowest=min(value_bits.lowest, value_bits.highest - 52)), data.n_rows
+        )
         self._mass_grids = limb_grids(weight_bits, data.n_rows)
-        self._shape = (n_clusters, len(self._grids), round_up(data.n_columns, STRIP))
-        self._n_sums = n_clusters * self._shape[1] * self._shape[2]
-        size = self._n_sums + n_clusters * len(self._mass_grids)
+        self._shape = (n_clusters, -(-data.n_columns // STRIP), len(self._grids), STRIP)
+        self._n_sums = math.prod(self._shape)
+        size = (self._n_sums + n_clusters * len(self._mass_grids),)
         self._kept = np.zeros(size)
         # Blocks that remember their labels report changes; the others report all their rows every pass.
-        self._changes = PerThread(lambda: np.zeros(size))
-        self._one_pass = PerThread(lambda: np.zeros(size))
+        self._changes = PerThread(lambda: aligned_zeros(size, np.float64))
+        self._one_pass = PerThread(lambda: aligned_zeros(size, np.float64))
 
     def _parts(self, limbs: Array) -> tuple[Array, Array]:
-        return limbs[: self._n_sums].reshape(self._shape), limbs[self._n_sums :].reshape(self._shape[0], -1)
+        return limbs[: self._n_sums].reshape(self._shape), limbs[self._n_sums :].reshape(-1, self._shape[0])
 
     def move(self, block: Block, assigned: Assigned) -> None:
         if len(assigned.moved):
-            limbs = (self._changes if block.remembers else self._one_pass).get()
-            move_rows(
-                block.rows, block.weights, *assigned, self._grids, self._mass_grids, *self._parts(limbs)
-            )
+            sums, masses = self._parts((self._changes if block.remembers else self._one_pass).get())
+            move_rows(block.rows, block.weights, *assigned, self._grids, sums)
+            move_weights(block.weights, *assigned, self._mass_grids, masses)
 
     def means(self) -> tuple[Array, Array]:
         """One collective, which ends a pass: the clusters' means (0 if empty) and masses."""
@@ -48,7 +53,7 @@ class ClusterSums:
         limbs = sum(self._one_pass, self._kept)
         for sums in self._one_pass:
             sums.fill(0)
-        means, masses = np.zeros(self._shape[::2]), np.empty(self._shape[0])
+        means, masses = np.zeros((self._shape[0], self._shape[1] * STRIP)), np.empty(self._shape[0])
         divide_limbs(*self._parts(self._team.allreduce(limbs)), means, masses)
         return np.ascontiguousarray(means[:, : self._width]), masses
 
@@ -66,13 +71,18 @@ class NearestMeans(NearestCenters):
             self._sums.move(block, assigned)
         return assigned
 
-    def means(self) -> tuple[Array, Array]:
-        """One pass and one collective: the means (0 if empty) and masses of the current clusters."""
+    def means(self, also: Callable[[Block], None] | None = None) -> tuple[Array, Array]:
+        """One pass and one collective: the means (0 if empty) and masses of the current clusters.
+
+        `also` sees each block, which saves it a pass of its own.
+        """
 
         def add(block: Block) -> None:
             assigned = self.assign(block)
             if not block.remembers:
                 self._sums.move(block, assigned)
+            if also:
+                also(block)
 
         self.data.map(add)
         return self._sums.means()

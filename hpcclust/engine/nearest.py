@@ -8,10 +8,9 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.engine.screens import screen_for
+from hpcclust.engine.screens import SPARE_PLACES, screen_for
 from hpcclust.kernels.exact import measure_costs
 from hpcclust.kernels.screen import measure_drift
-from hpcclust.kernels.tiles import LANES
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.threads import PerThread
 
@@ -27,10 +26,10 @@ class Assigned(NamedTuple):
 
 
 class _Memory:
-    def __init__(self, labels: Array, bounds: Array) -> None:
-        self.labels = labels
-        self.bounds = bounds
-        self.version = -1
+    def __init__(self, block: Block) -> None:
+        self.labels = np.zeros(len(block), np.int32)
+        self.bounds = np.empty(0)
+        self.version: int | None = None  # of the centres that the labels belong to
 
 
 class NearestCenters:
@@ -39,36 +38,32 @@ class NearestCenters:
     def __init__(self, data: Dataset, centers: Array) -> None:
         self.data = data
         self.centers = np.array(centers, dtype=np.float64, order="C")
-        self._screen = screen = screen_for(data, self.centers)
-        screen.pack(self.centers)
+        self._screen = screen_for(data, len(centers))
+        self._screen.pack(self.centers, np.zeros(len(centers), np.float32))
         self._version = 0
-        self._scratch = PerThread(screen.new_scratch)
-        self._moves = PerThread(lambda: np.empty((2, data.block_rows + 3 * LANES), np.int32))
+        self._lists = PerThread(lambda: np.empty((2, data.block_rows + SPARE_PLACES), np.int32))
 
     def move_to(self, centers: Array) -> None:
         centers = np.array(centers, dtype=np.float64, order="C")
-        if np.array_equal(centers, self.centers):
-            return
-        measure_drift(self.centers, centers, self._screen.scale, self._screen.drift)
-        self._screen.pack(centers)
-        self.centers = centers
-        self._version += 1
+        drift = np.empty(len(centers), np.float32)
+        measure_drift(self.centers, centers, self._screen.scale, drift)
+        if drift.any() or not np.array_equal(centers, self.centers):
+            self._screen.pack(centers, drift)
+            self.centers = centers
+            self._version += 1
 
     def assign(self, block: Block) -> Assigned:
-        screen = self._screen
-        memory = block.state(self, self._new_memory)
-        moved, moved_from = self._moves.get()
-        n_moved = 0
-        if memory.version != self._version:
-            if 0 <= memory.version < self._version - 1:
-                screen.forget(memory.bounds)  # the block missed a move, so its bounds no longer hold
-            arrays = memory.labels, memory.bounds, moved, moved_from
-            n_moved = screen.assign(block.rows, self.centers, screen.packed, self._scratch.get(), *arrays)
-            memory.version = self._version
-        return Assigned(memory.labels, moved[:n_moved], moved_from[:n_moved])
-
-    def _new_memory(self, block: Block) -> _Memory:
-        return _Memory(np.full(len(block), -1, np.int32), self._screen.new_bounds(len(block)))
+        memory, screen, n_rows = block.state(self, _Memory), self._screen, len(block)
+        labels, (listed, former) = memory.labels, self._lists.get()
+        if memory.version == self._version:
+            return Assigned(labels, listed[:0], former[:0])
+        if memory.version != self._version - 1:
+            memory.bounds = screen.new_bounds(n_rows)
+        is_new, memory.version = memory.version is None, self._version
+        count = screen.assign(block.rows, labels, memory.bounds, listed, former)
+        if is_new:
+            count, listed[:n_rows], former[:n_rows] = n_rows, np.arange(n_rows, dtype=np.int32), -1
+        return Assigned(labels, listed[:count], former[:count])
 
     def visit(self, work: Callable[[Block, Array], T]) -> list[T]:
         """`work(block, labels)` for each of this rank's blocks."""

@@ -11,6 +11,7 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.kernels.exact import nearest_two
 from hpcclust.kernels.jit import inlined, kernel
+from hpcclust.kernels.lanes import append_lanes, gather, reinterpret
 from hpcclust.kernels.screen import (
     ABSENT,
     GROW,
@@ -26,8 +27,10 @@ from hpcclust.kernels.simd import (
     Vec,
     convert,
     fma,
+    lane_bits,
     load,
     load_first,
+    lowest_bit,
     maximum,
     minimum,
     prefetch,
@@ -38,20 +41,24 @@ from hpcclust.kernels.simd import (
 )
 from hpcclust.kernels.tiles import HALF, HEIGHT, LANES, product_tile, transpose_into
 
-BATCH = 1024  # rows screened between two visits to the bounds
+SPARE = 4 * LANES  # readable places after a list of doubtful rows
+STAGES = 4  # panels filled before any is screened, so that neither waits for the other
 
 
 class NarrowCenters(NamedTuple):
     origin: Array  # in the rows' type, padded with zeros to whole strips
     scale: Array  # one element, in the rows' type
-    terms: Array  # per centre: -2 c, then |c|^2; padded to whole tiles
+    terms: Array  # per centre: -2 c; padded to whole tiles
+    norms: Array  # |c|^2; ABSENT for padding
     numbers: Array  # 0, 1, 2, ... for each row of terms
+    label_mask: int  # the low bits of a score, which are given up to hold the centre's number
     loss: Array  # per label: the slack that the last move of the centres may have cost
 
 
 class NarrowScratch(NamedTuple):
     strip: Array
-    panel: Array
+    panels: Array
+    norms: Array
     labels: Array
     slack: Array
 
@@ -66,107 +73,117 @@ def pack_narrow(centers: Array, drift: Array, packed: NarrowCenters) -> None:
             value = screened(centers[center, column], packed.origin[column], packed.scale[0])
             packed.terms[center, column] = -2 * value
             norm += value * value
-        packed.terms[center, width] = norm
+        packed.norms[center] = norm
         if drift[center] > largest:
             farthest, largest, second = center, drift[center], largest
         elif drift[center] > second:
             second = drift[center]
     for center in range(n_centers):
         packed.loss[center] = (drift[center] + (second if center == farthest else largest)) * GROW
-    for center in range(n_centers, packed.terms.shape[0]):
-        packed.terms[center, width] = ABSENT
+
+
+@kernel
+def loosen_narrow(labels: Array, slack: Array, loss: Array, doubtful: Array) -> int:
+    """Allow for the centres' drift, and list the rows whose label is now in doubt."""
+    count, whole = 0, len(labels) & -HALF
+    for row in range(0, whole, HALF):
+        left = load(slack, row, HALF) * SHRINK - gather(loss, labels, row, HALF)
+        store(slack, row, left)
+        count = append_lanes(left <= 0, row, doubtful, count)
+    for row in range(whole, len(labels)):
+        doubtful[count] = row
+        count += 1
+    return count
 
 
 @inlined
 def _fill_panel(
-    rows: Array, doubtful: Array, first: int, packed: NarrowCenters, scratch: NarrowScratch
-) -> Vec:
-    """Gather LANES doubtful rows into the panel, followed by a column of ones. Returns their |x|^2."""
+    rows: Array, doubtful: Array, first: int, packed: NarrowCenters, scratch: NarrowScratch, stage: int
+) -> None:
+    """Gather LANES doubtful rows into a panel, and note their |x|^2."""
     width = rows.shape[1]
-    strip, panel, scale = scratch.strip, scratch.panel, packed.scale[0]
+    strip, panels, scale = scratch.strip, scratch.panels, packed.scale[0]
+    start = stage * panels.shape[1] * LANES
+    norms = splat(np.float32(0), LANES)
     for column in range(0, width, HALF):
         origin = load(packed.origin, column, HALF)
         for lane in range(LANES):
-            prefetch(rows, doubtful[first + lane + 2 * LANES] * width + column)
-            values = load_first(rows, doubtful[first + lane] * width + column, width - column, HALF)
+            place = np.uint64(first + lane)
+            prefetch(rows, doubtful[place + np.uint64(SPARE)] * width + column)
+            values = load_first(rows, doubtful[place] * width + column, width - column, HALF)
             store(strip, lane * HALF, convert((values - origin) * scale, np.float32))
-        transpose_into(panel, column * LANES, strip)
-    store(panel, width * LANES, splat(np.float32(1), LANES))
-    norms = splat(np.float32(0), LANES)
-    for column in range(width):
-        values = load(panel, column * LANES, LANES)
-        norms = fma(values, values, norms)
-    return norms
+        transpose_into(panels, start + column * LANES, strip)
+        for offset in range(HALF):
+            values = load(panels, start + (column + offset) * LANES, LANES)
+            norms = fma(values, values, norms)
+    store(scratch.norms, stage * LANES, norms)
 
 
 @inlined
-def _screen_panel(panel: Array, norms: Vec, packed: NarrowCenters) -> tuple[Vec, Vec]:
+def _screen_panel(packed: NarrowCenters, scratch: NarrowScratch, stage: int) -> tuple[Vec, Vec]:
     """Each lane's apparently nearest centre and its slack, which is positive only if that is certain."""
-    terms, numbers = packed.terms, packed.numbers
-    best = second = splat(ABSENT, LANES)
-    labels = splat(np.int32(0), LANES)
-    for first in range(0, terms.shape[0], HEIGHT):
-        tile = product_tile(panel, 0, terms, numbers, first)
-        for place in range(HEIGHT):
-            score = tile[place]
-            labels = where(score < best, numbers[first + place], labels)
-            second = minimum(maximum(score, best), second)
-            best = minimum(score, best)
+    terms, numbers, mask = packed.terms, packed.numbers, np.int32(packed.label_mask)
+    norms = load(scratch.norms, stage * LANES, LANES)
     # Rounding moves a squared distance D^2 by at most (d + 6) u (|x| + |c|)^2, and |c| <= |x| + D.
     error = np.float32(5 * (terms.shape[1] + 6) * ROUNDOFF)
     margin = fma(norms, error, UNDERFLOW)
-    upper = (best + norms + margin) * (1 + 2 * error)
-    lower = (second + norms - margin) * (1 - 2 * error)
+    # With the margin added no score is negative, so scores can be ranked as integers.
+    best = second = reinterpret(splat(ABSENT, LANES), np.int32)
+    start = stage * scratch.panels.shape[1] * LANES
+    for first in range(0, terms.shape[0], HEIGHT):
+        tile = product_tile(scratch.panels, start, terms, numbers, first, norms + margin)
+        for place in range(0, HEIGHT, 2):
+            one, other = np.uint64(first + place), np.uint64(first + place + 1)
+            left = reinterpret(tile[place] + packed.norms[one], np.int32) & ~mask | numbers[one]
+            right = reinterpret(tile[place + 1] + packed.norms[other], np.int32) & ~mask | numbers[other]
+            winner = minimum(left, right)
+            second = minimum(minimum(maximum(left, right), second), maximum(winner, best))
+            best = minimum(winner, best)
+    upper = reinterpret(best | mask, np.float32) * (np.float32(1) + error + error)
+    lower = (reinterpret(second & ~mask, np.float32) - margin - margin) * (np.float32(1) - error - error)
     slack = sqrt(maximum(lower, 0)) - sqrt(upper)
-    return labels, where((norms < TRUSTED) & (upper < TRUSTED), slack, 0)
+    return best & mask, where((norms < TRUSTED) & (upper < TRUSTED), slack, 0)
 
 
 @kernel
-def assign_narrow(
+def settle_narrow(
     rows: Array,
     centers: Array,
     packed: NarrowCenters,
     scratch: NarrowScratch,
+    doubtful: Array,
+    count: int,
     labels: Array,
     slack: Array,
-    moved: Array,
-    moved_from: Array,
+    former: Array,
 ) -> int:
-    """Bring `labels` and `slack` up to date. New rows have label -1 and slack 0.
+    """Renew the labels and slack of the first `count` doubtful rows, after which 2 * SPARE places follow.
 
-    Lists the rows that changed label, and their former labels, and returns their number. `moved` needs
-    3 * LANES spare places.
+    Returns how many changed label. They take over the start of the list, beside their `former` labels.
     """
-    # The list of doubtful rows is overwritten from its start by the shorter list of moved ones.
-    doubtful, loss = moved, packed.loss
-    n_doubtful = np.uint64(0)
-    for row in range(rows.shape[0]):
-        left = slack[row] * SHRINK - loss[np.uint32(max(labels[row], 0))]
-        slack[row] = left
-        doubtful[n_doubtful] = row
-        n_doubtful += np.uint64(not left > 0)
-    count = np.int64(n_doubtful)
-    for spare in range(3 * LANES):
-        doubtful[count + spare] = 0
-
-    found_labels, found_slack, scale = scratch.labels, scratch.slack, packed.scale[0]
-    n_moved = np.uint64(0)
-    for start in range(0, count, BATCH):
-        size = min(BATCH, count - start)
-        for first in range(0, size, LANES):
-            norms = _fill_panel(rows, doubtful, start + first, packed, scratch)
-            lane_labels, lane_slack = _screen_panel(scratch.panel, norms, packed)
-            store(found_labels, first, lane_labels)
-            store(found_slack, first, lane_slack)
-        for place in range(size):
-            index = np.uint32(doubtful[np.uint64(start + place)])
-            label, gap = found_labels[place], found_slack[place]
-            if not gap > 0:
-                label, best, second = nearest_two(rows, index, centers)
-                lower = min(screened_length(second, scale), np.float32(REACH))
-                gap = lower * SHRINK - screened_length(best, scale) * GROW - UNDERFLOW
-            former = labels[index]
-            labels[index], slack[index] = label, gap
-            moved[n_moved], moved_from[n_moved] = index, former
-            n_moved += np.uint64(label != former)
+    scale, n_moved = packed.scale[0], np.uint64(0)
+    # Repeating the last row fills the last panels and changes nothing.
+    for spare in range(count, count + 2 * SPARE):
+        doubtful[spare] = doubtful[count - 1]
+    for start in range(0, count, STAGES * LANES):
+        for stage in range(STAGES):
+            _fill_panel(rows, doubtful, start + stage * LANES, packed, scratch, stage)
+        unsure = 0
+        for stage in range(STAGES):
+            lane_labels, lane_slack = _screen_panel(packed, scratch, stage)
+            store(scratch.labels, stage * LANES, lane_labels)
+            store(scratch.slack, stage * LANES, lane_slack)
+            unsure |= (lane_bits(lane_slack > 0) ^ 0xFFFF) << (stage * LANES)
+        while unsure:
+            lane = lowest_bit(unsure)
+            unsure &= unsure - 1
+            scratch.labels[lane], best, second = nearest_two(rows, doubtful[start + lane], centers)
+            lower = min(screened_length(second, scale), np.float32(REACH))
+            scratch.slack[lane] = lower * SHRINK - screened_length(best, scale) * GROW - UNDERFLOW
+        for place in range(STAGES * LANES):
+            row, label = np.uint32(doubtful[np.uint64(start + place)]), scratch.labels[place]
+            before = labels[row]
+            labels[row], slack[row] = label, scratch.slack[place]
+            doubtful[n_moved], former[n_moved] = row, before
+            n_moved += np.uint64(label != before)
     return np.int64(n_moved)

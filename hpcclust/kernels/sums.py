@@ -11,12 +11,36 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.kernels.jit import inlined, kernel
-from hpcclust.kernels.simd import Vec, convert, float_bits, fma, load, load_first, prefetch, store
+from hpcclust.kernels.simd import (
+    Vec,
+    absolute,
+    convert,
+    float_bits,
+    fma,
+    lane_bits,
+    lane_max,
+    lane_sum,
+    load,
+    load_first,
+    maximum,
+    prefetch,
+    splat,
+    store,
+)
 
 DIGIT_BITS = 30  # leaves room in an int64 for 2^33 terms
 N_DIGITS = 72
 _DIGIT_MASK = (1 << DIGIT_BITS) - 1
-STRIP = 4  # limb columns are padded to a multiple of this
+STRIP = 8  # columns whose limbs lie together
+RUN = 512
+RUN_LIMB_BITS = 42
+
+
+@inlined
+def _cut(value: Vec, grid: float) -> tuple[Vec, Vec]:
+    """A vector or scalar as its piece on a grid, and the rest."""
+    piece = (value + grid) - grid
+    return piece, value - piece
 
 
 @inlined
@@ -36,11 +60,39 @@ def add_to_digits(digits: Array, total: int, value: float) -> None:
     digits[line, first + np.uint32(2)] += sign * (high >> DIGIT_BITS)
 
 
+@inlined
+def _add_run(values: Array, first: int, digits: Array) -> bool:
+    """Add RUN values to the first total by way of three limbs. False, and nothing done, if they need more."""
+    zero = largest = splat(0.0, STRIP)
+    for start in range(first, first + RUN, STRIP):
+        largest = maximum(absolute(load(values, start, STRIP)), largest)
+    if not 1e-250 < lane_max(largest) < 1e250:
+        return False
+    coarse = math.ldexp(1.5, (float_bits(lane_max(largest)) >> 52) - 1022 + 52 - RUN_LIMB_BITS)
+    middle, fine = coarse * 2.0**-RUN_LIMB_BITS, coarse * 4.0**-RUN_LIMB_BITS
+    high = medium = low = zero
+    left_over = 0
+    for start in range(first, first + RUN, STRIP):
+        piece, rest = _cut(load(values, start, STRIP), coarse)
+        high += piece
+        piece, rest = _cut(rest, middle)
+        medium += piece
+        piece, rest = _cut(rest, fine)
+        low += piece
+        left_over |= lane_bits(rest != 0)
+    if not left_over:
+        for limb in (high, medium, low):
+            add_to_digits(digits, 0, lane_sum(limb))
+    return not left_over
+
+
 @kernel
 def add_values(values: Array, totals: Array, digits: Array) -> None:
     """digits[totals[i]] += values[i]. Empty `totals` mean the first."""
-    for i in range(values.size):
-        add_to_digits(digits, totals[i] if totals.size else 0, values[i])
+    for first in range(0, values.size, RUN):
+        if totals.size or first + RUN > values.size or not _add_run(values, first, digits):
+            for i in range(first, min(first + RUN, values.size)):
+                add_to_digits(digits, totals[i] if totals.size else 0, values[i])
 
 
 @kernel
@@ -60,15 +112,16 @@ def read_digits(digits: Array, values: Array) -> None:
 
 
 @inlined
-def _move_strip(values: Vec, grids: Array, sums: Array, into: int, out_of: int) -> None:
-    """Add the values at flat index `into` of the limbs, and take them off at `out_of` unless negative."""
-    stride = sums.shape[2]
-    for limb in range(grids.size):
-        piece = (values + grids[limb]) - grids[limb]
-        values -= piece
-        store(sums, into + limb * stride, load(sums, into + limb * stride, STRIP) + piece)
-        if out_of >= 0:
-            store(sums, out_of + limb * stride, load(sums, out_of + limb * stride, STRIP) - piece)
+def _add_strip(values: Vec, grids: Array, sums: Array, place: int) -> None:
+    """Add values to the limbs from flat index `place` on. There are at least two."""
+    for limb in range(2):
+        piece, values = _cut(values, grids[limb])
+        store(sums, place + limb * STRIP, load(sums, place + limb * STRIP, STRIP) + piece)
+    limb = 2
+    while limb < grids.size and lane_bits(values != 0):
+        piece, values = _cut(values, grids[limb])
+        store(sums, place + limb * STRIP, load(sums, place + limb * STRIP, STRIP) + piece)
+        limb += 1
 
 
 @kernel
@@ -79,33 +132,46 @@ def move_rows(
     moved: Array,
     moved_from: Array,
     grids: Array,
-    mass_grids: Array,
     sums: Array,
-    masses: Array,
 ) -> None:
-    """Move rows from their former cluster (-1 for none) to their label's, in sums[cluster, limb, column]."""
-    width = rows.shape[1]
-    size = sums.shape[1] * sums.shape[2]
+    """Move rows from their former cluster (-1 for none) to their label's, in sums[cluster, strip, limb]."""
+    width, strip_size = rows.shape[1], grids.size * STRIP
+    cluster_size = sums.shape[1] * strip_size
     for place in range(moved.size):
         row, former = np.uint32(moved[place]), moved_from[place]
-        label = np.uint32(labels[row])
-        ahead = moved[min(place + 8, moved.size - 1)] * width
-        start, into, out_of = np.int64(row) * width, np.int64(label) * size, former * size
-        weight = weights[row] if weights.size else 1.0
-        for column in range(0, width, STRIP):
+        start, ahead = np.int64(row) * width, moved[np.uint64(min(place + 12, moved.size - 1))] * width
+        into, out_of = labels[row] * cluster_size, former * cluster_size
+        column = 0
+        while column < width:
             prefetch(rows, ahead + column)
             values = convert(load_first(rows, start + column, width - column, STRIP), np.float64)
             if weights.size:
-                product = values * weight
-                _move_strip(fma(values, weight, product * -1.0), grids, sums, into + column, out_of + column)
+                product = values * weights[row]
+                lost = fma(values, weights[row], product * -1.0)
+                _add_strip(lost, grids, sums, into)
+                if former >= 0:
+                    _add_strip(lost * -1.0, grids, sums, out_of)
                 values = product
-            _move_strip(values, grids, sums, into + column, out_of + column)
-        for limb in range(mass_grids.size):
-            piece = (weight + mass_grids[limb]) - mass_grids[limb]
-            weight -= piece
-            masses[label, limb] += piece
+            _add_strip(values, grids, sums, into)
             if former >= 0:
-                masses[np.uint32(former), limb] -= piece
+                _add_strip(values * -1.0, grids, sums, out_of)
+            column, into, out_of = column + STRIP, into + strip_size, out_of + strip_size
+
+
+@kernel
+def move_weights(
+    weights: Array, labels: Array, moved: Array, moved_from: Array, grids: Array, masses: Array
+) -> None:
+    """As `move_rows`, for masses[limb, cluster]."""
+    for limb in range(grids.size):
+        for place in range(moved.size):
+            row = np.uint32(moved[place])
+            piece, rest = 1.0, weights[row] if weights.size else 1.0
+            for coarser in range(limb + 1 if weights.size else 0):
+                piece, rest = _cut(rest, grids[coarser])
+            masses[limb, np.uint32(labels[row])] += piece
+            if moved_from[place] >= 0:
+                masses[limb, np.uint32(moved_from[place])] -= piece
 
 
 @inlined
@@ -119,20 +185,20 @@ def _two_sum(high: float, low: float, term: float) -> tuple[float, float]:
 @kernel
 def divide_limbs(sums: Array, masses: Array, means: Array, total_masses: Array) -> None:
     """Each cluster's mass and, if it has any, mean. Equal rows give exactly their own value."""
-    n_clusters, n_limbs, stride = sums.shape
+    n_clusters, n_strips, n_limbs, _ = sums.shape
     for cluster in range(n_clusters):
         mass, mass_low = 0.0, 0.0
-        for limb in range(masses.shape[1]):
-            mass, mass_low = _two_sum(mass, mass_low, masses[cluster, limb])
+        for limb in range(len(masses)):
+            mass, mass_low = _two_sum(mass, mass_low, masses[limb, cluster])
         total_masses[cluster] = mass + mass_low
         if mass == 0:
             continue
-        for column in range(0, stride, STRIP):
-            start = cluster * n_limbs * stride + column
+        for strip in range(cluster * n_strips, (cluster + 1) * n_strips):
+            start = strip * n_limbs * STRIP
             high = load(sums, start, STRIP)
             low = high * 0.0
             for limb in range(1, n_limbs):
-                high, low = _two_sum(high, low, load(sums, start + limb * stride, STRIP))
+                high, low = _two_sum(high, low, load(sums, start + limb * STRIP, STRIP))
             mean = high / mass
             remainder = fma(mean, -mass_low, fma(mean, -mass, high) + low)
-            store(means, cluster * stride + column, mean + remainder / mass)
+            store(means, strip * STRIP, mean + remainder / mass)

@@ -4,20 +4,19 @@ The LANES points are a *panel*, stored column by column so that one load holds a
 The others stay ordinary rows, whose values are broadcast.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from hpcclust.kernels.cpu import FEATURES, VECTOR_BITS
+from hpcclust.kernels.cpu import VECTOR_BITS
 from hpcclust.kernels.simd import (
     INT32,
     Vector,
     address,
     broadcast,
     call_lanewise,
-    call_llvm,
     operation,
     read_vector,
     shuffle,
@@ -29,65 +28,58 @@ HALF = LANES // 2
 # Eight registers of sums hide the latency of two multiply-add units.
 HEIGHT = 8 if VECTOR_BITS == 512 else 4
 
-_PAIR_PRODUCT = {
-    512: "llvm.x86.avx512.pmaddw.d.512",
-    256: "llvm.x86.avx2.pmadd.wd",
-    128: "llvm.x86.sse2.pmadd.wd",
-}[VECTOR_BITS]
 
+class TileOperands:
+    """Emits the loop of a tile over a panel and HEIGHT picked rows."""
 
-def _pair_products(builder: Any, left: Any, right: Any) -> Any:
-    """Each int32 lane holds two int16 values; multiply them pairwise and add the two products."""
-    halves = ir.VectorType(ir.IntType(16), 2 * LANES)
-    left, right = builder.bitcast(left, halves), builder.bitcast(right, halves)
-    if "sse2" not in FEATURES:
-        wide = ir.VectorType(INT32, 2 * LANES)
-        products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
-        even, odd = (shuffle(builder, products, products, list(range(i, 2 * LANES, 2))) for i in (0, 1))
-        return builder.add(even, odd)
-    width = VECTOR_BITS // 16
-    parts = []
-    for start in range(0, 2 * LANES, width):
-        pieces = [shuffle(builder, side, side, list(range(start, start + width))) for side in (left, right)]
-        parts.append(call_llvm(builder, _PAIR_PRODUCT, ir.VectorType(INT32, width // 2), pieces))
-    while len(parts) > 1:
-        joined = list(range(2 * parts[0].type.count))
-        parts = [shuffle(builder, a, b, joined) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
+    def __init__(self, context: Any, builder: Any, kinds: tuple[Any, ...], values: tuple[Any, ...]) -> None:
+        panels_type, rows_type, picks_type = kinds
+        panels, panel_start, rows, picks, first = values
+        self._builder = builder
+        self._vector = context.get_value_type(Vector(rows_type.dtype, LANES))
+        self._panel = address(context, builder, panels_type, panels, panel_start)
+        self.depth = builder.extract_value(context.make_array(rows_type)(context, builder, rows).shape, 1)
+        chosen = address(context, builder, picks_type, picks, first)
+        self._rows = []
+        for place in range(HEIGHT):
+            row = builder.sext(builder.load(builder.gep(chosen, [INT32(place)])), self.depth.type)
+            self._rows.append(address(context, builder, rows_type, rows, builder.mul(row, self.depth)))
+
+    def accumulate(
+        self, initial: Any, add: Callable[..., Any], first: Any = None, last: Any = None
+    ) -> list[Any]:
+        """For each row, `initial` after add(builder, total, panel column, row's value) for each column."""
+        builder = self._builder
+        sums = [cgutils.alloca_once_value(builder, initial) for _ in self._rows]
+        with cgutils.for_range(builder, last or self.depth, start=first) as loop:
+            offset = builder.mul(loop.index, self.depth.type(LANES))
+            column = read_vector(builder, builder.gep(self._panel, [offset]), self._vector)
+            for row, total in zip(self._rows, sums, strict=True):
+                value = broadcast(builder, builder.load(builder.gep(row, [loop.index])), LANES)
+                builder.store(add(builder, builder.load(total), column, value), total)
+        return [builder.load(total) for total in sums]
 
 
 @operation
-def product_tile(typer: Any, panels: Any, panel_start: Any, rows: Any, picks: Any, first: Any) -> Any:
+def product_tile(
+    typer: Any, panels: Any, panel_start: Any, rows: Any, picks: Any, first: Any, initial: Any = None
+) -> Any:
     """HEIGHT vectors: the panel at flat index `panel_start`, times each of rows[picks[first:first + HEIGHT]].
 
-    Both arrays hold floats of one type, or both hold int32 words that are pairs of int16, which doubles
-    the products per instruction. The panel has as many columns as `rows`.
+    Both arrays hold floats of one type, and the panel has as many columns as `rows`. The sums start
+    from the vector `initial`, or from zero.
     """
     tile = types.UniTuple(Vector(rows.dtype, LANES), HEIGHT)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(tile.dtype)
-        depth = builder.extract_value(context.make_array(rows)(context, builder, args[2]).shape, 1)
-        panel = address(context, builder, panels, args[0], args[1])
-        chosen = address(context, builder, picks, args[3], args[4])
-        starts = []
-        for place in range(HEIGHT):
-            row = builder.sext(builder.load(builder.gep(chosen, [INT32(place)])), depth.type)
-            starts.append(address(context, builder, rows, args[2], builder.mul(row, depth)))
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
-        with cgutils.for_range(builder, depth) as loop:
-            offset = builder.mul(loop.index, depth.type(LANES))
-            column = read_vector(builder, builder.gep(panel, [offset]), vector)
-            for start, total in zip(starts, sums, strict=True):
-                value = broadcast(builder, builder.load(builder.gep(start, [loop.index])), LANES)
-                if rows.dtype == types.int32:
-                    updated = builder.add(builder.load(total), _pair_products(builder, column, value))
-                else:
-                    updated = call_lanewise(builder, "fma", column, value, builder.load(total))
-                builder.store(updated, total)
-        return context.make_tuple(builder, tile, [builder.load(total) for total in sums])
+    def add(builder: Any, total: Any, column: Any, value: Any) -> Any:
+        return call_lanewise(builder, "fma", column, value, total)
 
-    return tile(panels, types.intp, rows, picks, types.intp), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = TileOperands(context, builder, (panels, rows, picks), args[:5])
+        start = args[5] if isinstance(initial, Vector) else context.get_value_type(tile.dtype)(None)
+        return context.make_tuple(builder, tile, operands.accumulate(start, add))
+
+    return tile(panels, types.intp, rows, picks, types.intp, initial or types.Omitted(None)), emit
 
 
 # Three rounds of these lane patterns transpose 8 x 8 values, each with a single x86 instruction.

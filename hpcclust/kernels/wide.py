@@ -1,336 +1,236 @@
-"""Nearest centres for rows of many columns: int16 products, and centres in the lanes of the tile.
+"""Nearest centres for rows of many columns: integer products, and centres in the lanes of the tile.
 
-Centres sit in *seats*, LANES to a panel, and one or more panels form a group. A row keeps an upper
-bound on the distance to its own centre and a lower bound for the others in each group (as in Yinyang
-k-means), and meets only the groups whose bound does not rule them out. Rows and centres are scaled to
-length QUANTUM and rounded, so products are exact integers and the rounding error has a simple bound.
+One or more panels of centres form a group. A row keeps an upper bound on the distance to its own centre
+and a lower bound for the others in each group (as in Yinyang k-means), and meets only the groups that
+these do not rule out. A meeting gives *scores*, lower bounds on squared distances. The few centres
+whose score leaves them a chance are measured in float32, and in float64 if that cannot tell them apart.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from hpcclust.arrays import Array
-from hpcclust.kernels.exact import nearest_two, squared_distance
+from hpcclust.kernels.exact import nearest_two
+from hpcclust.kernels.integer_tiles import integer_tile
 from hpcclust.kernels.jit import inlined, kernel
-from hpcclust.kernels.screen import (
-    ABSENT,
-    GROW,
-    REACH,
-    ROUNDOFF,
-    SHRINK,
-    TRUSTED,
-    UNDERFLOW,
-    screened,
-    screened_length,
-)
+from hpcclust.kernels.lanes import append_lanes, gather
+from hpcclust.kernels.quantize import SAFETY, Codebook, encode, gauge, norm_share
+from hpcclust.kernels.screen import ABSENT, GROW, SHRINK, TRUSTED
 from hpcclust.kernels.simd import (
     convert,
     fma,
-    lane_bits,
     lane_min,
-    lane_sum,
     load,
     load_first,
-    lowest_bit,
     maximum,
     minimum,
     prefetch,
-    rounded,
     splat,
     sqrt,
     store,
     where,
 )
-from hpcclust.kernels.tiles import HALF, HEIGHT, LANES, product_tile
+from hpcclust.kernels.tiles import HALF, HEIGHT, LANES
+from hpcclust.kernels.wide_batch import (
+    DOUBT,
+    ERROR,
+    INFINITY,
+    LOWER,
+    LOWEST,
+    MEASURED,
+    NORM,
+    PRODUCT,
+    SCORE_SLOTS,
+    SLOTS,
+    STEP,
+    UPPER,
+    Batch,
+    WideCenters,
+    bracket,
+    measure,
+)
+from hpcclust.kernels.wide_rivals import settle_rivals
 
-QUANTUM = 32000.0
-SHORTEST = np.float32(2.0**-36)  # shorter vectors are scaled as if they had this length
-INFINITY = np.float32(np.inf)
+SIT_OUT = np.float32(-1)  # an upper bound below every lower bound
 
 
-class WideCenters(NamedTuple):
-    origin: Array  # in the rows' type, padded with zeros to whole vectors
-    scale: Array  # one element, in the rows' type
-    seat_of: Array  # per centre
-    center_in: Array  # per seat
-    halves: Array  # int16 [panel, column pair, lane, 2]
-    words: Array  # the same memory as int32
-    lengths: Array  # per seat
-    norms: Array  # per seat: squared length; ABSENT if the seat is empty
-    drift: Array  # per centre
-    group_drift: Array  # per group, padded to whole half vectors
-    group_seats: int
-    n_groups: int
+@inlined
+def _list_doubtful(batch: Batch) -> int:
+    count = 0
+    for first in range(0, SLOTS, HALF):
+        in_doubt = load(batch.numbers, LOWEST + first, HALF) <= load(batch.numbers, UPPER + first, HALF)
+        count = append_lanes(in_doubt, first, batch.listed, count)
+    return count
 
 
-class WideScratch(NamedTuple):
-    """A batch of doubtful rows, each in a *slot*."""
+@inlined
+def _loosen(packed: WideCenters, batch: Batch, size: int, bounds: Array) -> None:
+    """Allow for the centres' drift in bounds[group or, last, upper][slot]."""
+    n_groups = len(bounds) - 1
+    for first in range(0, SLOTS, LANES):
+        upper = load(bounds, n_groups * SLOTS + first, LANES) + gather(
+            packed.drift, batch.labels, first, LANES
+        )
+        store(batch.numbers, UPPER + first, upper * GROW)
+        lowest = splat(ABSENT, LANES)
+        for group in range(n_groups):
+            lower = maximum(
+                load(bounds, group * SLOTS + first, LANES) * SHRINK - packed.group_drift[group], 0
+            )
+            store(bounds, group * SLOTS + first, lower)
+            lowest = minimum(lower, lowest)
+        store(batch.numbers, LOWEST + first, lowest)
+    for slot in range(size, SLOTS):
+        batch.numbers[UPPER + slot] = SIT_OUT
 
-    rows: Array  # per slot: its row in the block
-    values: Array  # one row in screening units
-    halves: Array  # int16 [slot, column]
-    words: Array  # the same memory as int32
-    lengths: Array
-    norms: Array
-    queues: Array  # [group, place]: the slots waiting to meet a group
-    queued: Array
-    scores: Array  # [panel, slot, lane]: lower bounds on squared distances
-    least: Array  # [slot, group]: the least score, or infinity if the group was not met
+
+@inlined
+def _tighten(rows: Array, start: int, packed: WideCenters, batch: Batch, count: int) -> None:
+    """Bring the listed rows to screening units, and measure how far their own centres are."""
+    width, padded, scale = rows.shape[1], packed.points.shape[1], packed.scale[0]
+    for place in range(count):
+        slot = np.int64(batch.listed[place])
+        later = np.uint32(batch.listed[min(place + 3, count - 1)])
+        for column in range(0, padded, LANES):
+            prefetch(rows, (start + later) * width + column)
+            prefetch(packed.points, batch.labels[later] * padded + column)
+            here, left = (start + slot) * width + column, width - column
+            raw = load(rows, here, LANES) if left >= LANES else load_first(rows, here, left, LANES)
+            part = convert((raw - load(packed.origin, column, LANES)) * scale, np.float32)
+            store(batch.values, slot * padded + column, part)
+        measure(batch, slot, packed, np.int64(batch.labels[np.uint64(slot)]))
+    for first in range(0, SLOTS, HALF):
+        squared = load(batch.numbers, MEASURED + first, HALF)
+        lower, upper = bracket(squared, gather(packed.blur, batch.labels, first, HALF), packed)
+        loose = load(batch.numbers, UPPER + first, HALF)
+        store(batch.numbers, LOWER + first, lower)
+        store(
+            batch.numbers,
+            UPPER + first,
+            where(load(batch.numbers, LOWEST + first, HALF) <= loose, upper, loose),
+        )
 
 
 @kernel
-def pack_wide(centers: Array, packed: WideCenters) -> None:
-    n_centers, width = centers.shape
-    origin, scale, halves = packed.origin, packed.scale[0], packed.halves
-    for group in range(packed.n_groups):
-        packed.group_drift[group] = 0
-    for center in range(n_centers):
-        seat = packed.seat_of[center]
-        group = seat // packed.group_seats
-        packed.group_drift[group] = max(packed.group_drift[group], packed.drift[center])
-        norm = 0.0
-        for column in range(width):
-            value = screened(centers[center, column], origin[column], scale)
-            norm += value * value
-        length = max(np.float32(np.sqrt(norm)), SHORTEST)
-        packed.lengths[seat], packed.norms[seat] = length, norm
-        stretch = QUANTUM / length
-        for column in range(width):
-            value = screened(centers[center, column], origin[column], scale)
-            halves[seat >> 4, column >> 1, seat & 15, column & 1] = np.rint(value * stretch)
-
-
-@inlined
-def _errors(width: int) -> tuple[np.float32, np.float32]:
-    """A squared distance is off by at most the first times |x||c|, plus the second times |x|^2 + |c|^2."""
-    return np.float32(2.1 * np.sqrt(width) / QUANTUM), np.float32((width / 8 + 32) * ROUNDOFF)
-
-
-@inlined
-def _quantize(rows: Array, row: int, slot: int, packed: WideCenters, scratch: WideScratch) -> bool:
-    """Put a row into a slot. False if it is too far out to be screened."""
-    width = rows.shape[1]
-    origin, scale, values = packed.origin, packed.scale[0], scratch.values
-    squares = splat(np.float32(0), LANES)
-    for column in range(0, width, LANES):
-        prefetch(rows, (row + 2) * width + column)
-        prefetch(rows, (row + 2) * width + column + HALF)
-        raw = load_first(rows, row * width + column, width - column, LANES)
-        part = convert((raw - load(origin, column, LANES)) * scale, np.float32)
-        store(values, column, part)
-        squares = fma(part, part, squares)
-    norm = lane_sum(squares)
-    if not norm < TRUSTED:
-        return False
-    length = max(np.sqrt(norm), SHORTEST)
-    scratch.rows[slot], scratch.lengths[slot], scratch.norms[slot] = row, length, norm
-    stretch = np.float32(QUANTUM) / length
-    start = slot * scratch.halves.shape[1]
-    for column in range(0, width, LANES):
-        whole = convert(rounded(load(values, column, LANES) * stretch), np.int32)
-        store(scratch.halves, start + column, convert(whole, np.int16))
-    for group in range(0, scratch.least.shape[1], HALF):
-        store(scratch.least, slot * scratch.least.shape[1] + group, splat(INFINITY, HALF))
-    return True
-
-
-@inlined
-def _enqueue(scratch: WideScratch, group: int, slot: int) -> None:
-    line = np.uint64(group)
-    scratch.queues[line, np.uint32(scratch.queued[line])] = slot
-    scratch.queued[line] += 1
-
-
-@inlined
-def _score_start(scratch: WideScratch, seat: int, slot: int) -> int:
-    return ((seat >> 4) * scratch.scores.shape[1] + slot) * LANES
+def _encode_rows(
+    rows: Array,
+    start: int,
+    centers: Array,
+    packed: WideCenters,
+    book: Codebook,
+    batch: Batch,
+    count: int,
+    bounds: Array,
+) -> None:
+    """Encode the listed rows, and work out the numbers that turn their products into scores."""
+    numbers, listed = batch.numbers, batch.listed
+    for place in range(count):
+        slot = np.uint32(listed[place])
+        norm, squared_step = gauge(batch.values, np.int64(slot), book.row_limits)
+        if not norm < TRUSTED:  # too far out to be screened, now or in the next pass
+            batch.labels[slot] = packed.seat_of[nearest_two(rows, start + slot, centers)[0]]
+            for group in range(len(bounds) - 1):
+                bounds[group, slot] = 0
+            norm, numbers[UPPER + slot] = np.float32(0), SIT_OUT
+        numbers[np.uint64(NORM + slot)], numbers[np.uint64(STEP + slot)] = norm, np.sqrt(squared_step)
+    for place in range(count):
+        slot = np.uint32(listed[place])
+        step = numbers[np.uint64(STEP + slot)]
+        numbers[np.uint64(ERROR + slot)] = encode(
+            batch.values, np.int64(slot), step, book.in_bytes, batch.codes, np.int64(slot)
+        )
+    for first in range(0, SLOTS, LANES):
+        norms, steps = load(numbers, NORM + first, LANES), load(numbers, STEP + first, LANES)
+        errors = sqrt(load(numbers, ERROR + first, LANES)) * steps * SAFETY
+        # x . c is within step_c * doubt of step_c * step_x * (the product of the codes).
+        doubts = (sqrt(norms) + errors) * book.worst[0] + errors * book.worst[1]
+        store(numbers, PRODUCT + first, steps * -2)
+        store(numbers, DOUBT + first, doubts * -2)
+    for place in range(count):
+        numbers[np.uint64(NORM + listed[place])] *= norm_share(batch.values.shape[1])
 
 
 @kernel
-def _meet_groups(packed: WideCenters, scratch: WideScratch, width: int) -> None:
-    """Score every queued slot against its group, and empty the queues."""
-    product_error, norm_error = _errors(width)
-    per_product, kept = np.float32(-2 / QUANTUM**2), np.float32(1) - norm_error
-    queues, words, least = scratch.queues, scratch.words, scratch.least
-    for group in range(packed.n_groups):
-        count = scratch.queued[group]
-        if count == 0:
-            continue
-        scratch.queued[group] = 0
+def _meet_groups(packed: WideCenters, book: Codebook, batch: Batch, lower: Array) -> int:
+    """Score each slot against the groups that it cannot rule out. Returns the number of meetings."""
+    queue, words, least, numbers = batch.queue, batch.codes.words, batch.least, batch.numbers
+    n_meetings = 0
+    for group in range(len(least)):
+        count = 0
+        for first in range(0, SLOTS, HALF):
+            bound = load(lower, group * SLOTS + first, HALF)
+            meets = bound <= load(numbers, UPPER + first, HALF)
+            count = append_lanes(meets, first, queue, count)
+            store(lower, group * SLOTS + first, where(meets, ABSENT, bound))  # until the scores are in
+            store(least, group * SLOTS + first, splat(INFINITY, HALF))
+        n_meetings += count
         # Repeating the last slot fills the last tile and changes nothing.
-        for spare in range(HEIGHT):
-            queues[group, count + spare] = queues[group, count - 1]
-        line = group * queues.shape[1]
-        for seat in range(group * packed.group_seats, (group + 1) * packed.group_seats, LANES):
+        store(queue, count, splat(queue[max(count - 1, 0)], HALF))
+        for center in range(group << packed.group_shift, (group + 1) << packed.group_shift, LANES):
+            panel, offsets = center * words.shape[1], center * 2 * book.offsets.shape[1]
             for first in range(0, count, HEIGHT):
-                tile = product_tile(packed.words, seat * words.shape[1], words, queues, line + first)
-                lengths = load(packed.lengths, seat, LANES)
-                norms = fma(load(packed.norms, seat, LANES), kept, -UNDERFLOW)
+                tile = integer_tile(
+                    book.in_bytes, book.words, panel, book.offsets, offsets, words, queue, first
+                )
+                steps, norms = load(book.steps, center, LANES), load(book.norms, center, LANES)
                 for place in range(HEIGHT):
-                    slot = np.uint32(queues[group, np.uint64(first + place)])
-                    cosine_term = fma(convert(tile[place], np.float32), per_product, -product_error)
-                    score = fma(cosine_term * scratch.lengths[slot], lengths, norms)
-                    score += scratch.norms[slot] * kept
-                    store(scratch.scores, _score_start(scratch, seat, slot), score)
-                    least[slot, group] = min(least[slot, group], lane_min(score))
-
-
-@inlined
-def _ceiling(packed: WideCenters, scratch: WideScratch, seat: int, slot: int, width: int) -> np.float32:
-    """An upper bound on the squared distance between a slot and a seat that it has met."""
-    product_error, norm_error = _errors(width)
-    error = product_error * scratch.lengths[slot] * packed.lengths[seat]
-    error += norm_error * (scratch.norms[slot] + packed.norms[seat]) + UNDERFLOW
-    ceiling = scratch.scores[seat >> 4, slot, seat & 15] + error + error
-    return ceiling if ceiling < TRUSTED else INFINITY
-
-
-@inlined
-def _best_seat(packed: WideCenters, scratch: WideScratch, slot: int) -> int:
-    """A seat with the slot's least score."""
-    least, padded = scratch.least, scratch.least.shape[1]
-    lowest = splat(INFINITY, HALF)
-    for group in range(0, padded, HALF):
-        lowest = minimum(load(least, slot * padded + group, HALF), lowest)
-    score = lane_min(lowest)
-    seat = 0
-    for group in range(0, padded, HALF):
-        matches = lane_bits(load(least, slot * padded + group, HALF) == score)
-        seat = (group + lowest_bit(matches)) * packed.group_seats if matches else seat
-    while True:
-        matches = lane_bits(load(scratch.scores, _score_start(scratch, seat, slot), LANES) == score)
-        if matches:
-            return seat + lowest_bit(matches)
-        seat += LANES
-
-
-@inlined
-def _set_score(packed: WideCenters, scratch: WideScratch, seat: int, slot: int, score: np.float32) -> None:
-    """Replace one score, and renew its group's least."""
-    scratch.scores[seat >> 4, slot, seat & 15] = score
-    group = np.uint32(seat) // np.uint32(packed.group_seats)
-    lowest = splat(ABSENT, LANES)
-    for first in range(group * packed.group_seats, (group + 1) * packed.group_seats, LANES):
-        lowest = minimum(load(scratch.scores, _score_start(scratch, first, slot), LANES), lowest)
-    scratch.least[slot, group] = lane_min(lowest)
-
-
-@kernel
-def _settle_exactly(
-    rows: Array, centers: Array, packed: WideCenters, scratch: WideScratch, slot: int, ceiling: np.float32
-) -> tuple[int, np.float32]:
-    """The nearest of the centres that score at most `ceiling`, and a bound on its distance."""
-    scale = packed.scale[0]
-    ceiling = min(ceiling, ABSENT / np.float32(2))
-    label, best = len(centers), np.inf
-    for group in range(packed.n_groups):
-        if scratch.least[slot, group] > ceiling:
-            continue
-        for seat in range(group * packed.group_seats, (group + 1) * packed.group_seats):
-            if scratch.scores[seat >> 4, slot, seat & 15] > ceiling:
-                continue
-            center = packed.center_in[seat]
-            distance = squared_distance(rows, scratch.rows[slot], centers, center)
-            length = min(screened_length(distance, scale), np.float32(REACH)) * SHRINK
-            _set_score(packed, scratch, seat, slot, length * length - UNDERFLOW)
-            if distance < best or (distance == best and center < label):
-                label, best = center, distance
-    _set_score(packed, scratch, packed.seat_of[label], slot, ABSENT)
-    return label, screened_length(best, scale) + SHORTEST
-
-
-@inlined
-def _decide(
-    rows: Array, centers: Array, packed: WideCenters, scratch: WideScratch, slot: int, bounds: Array
-) -> int:
-    """The label of a slot that has met all groups in doubt. Renews the row's bounds."""
-    row, least, padded = scratch.rows[slot], scratch.least, scratch.least.shape[1]
-    seat = _best_seat(packed, scratch, slot)
-    score = scratch.scores[seat >> 4, slot, seat & 15]
-    ceiling = _ceiling(packed, scratch, seat, slot, rows.shape[1])
-    _set_score(packed, scratch, seat, slot, ABSENT)
-    rivals = 0
-    for group in range(0, padded, HALF):
-        rivals |= lane_bits(load(least, slot * padded + group, HALF) <= ceiling)
-    label, upper = packed.center_in[seat], np.sqrt(ceiling)
-    if rivals:
-        _set_score(packed, scratch, seat, slot, score)
-        label, upper = _settle_exactly(rows, centers, packed, scratch, slot, ceiling)
-    for group in range(0, padded, HALF):
-        found = load(least, slot * padded + group, HALF)
-        place = row * (padded + 1) + group
-        store(bounds, place, where(found < INFINITY, sqrt(maximum(found, 0)), load(bounds, place, HALF)))
-    bounds[row, padded] = upper
-    return label
-
-
-@inlined
-def _loosen(packed: WideCenters, bounds: Array, row: int, label: int) -> bool:
-    """Allow for the centres' drift in a row's bounds. True if its label is now in doubt."""
-    padded = bounds.shape[1] - 1
-    if label < 0:
-        for group in range(padded):
-            bounds[row, group] = 0 if group < packed.n_groups else INFINITY
-        return True
-    upper = (bounds[row, padded] + packed.drift[label]) * GROW
-    bounds[row, padded] = upper
-    doubts = 0
-    for group in range(0, padded, HALF):
-        place = row * (padded + 1) + group
-        lower = maximum(load(bounds, place, HALF) * SHRINK - load(packed.group_drift, group, HALF), 0)
-        store(bounds, place, lower)
-        doubts |= lane_bits(lower <= upper)
-    return doubts != 0
+                    slot = np.uint32(queue[np.uint64(first + place)])
+                    products = convert(tile[place], np.float32)
+                    scaled = fma(
+                        products, numbers[np.uint64(PRODUCT + slot)], numbers[np.uint64(DOUBT + slot)]
+                    )
+                    scores = fma(scaled, steps, norms)
+                    store(batch.scores, center * SCORE_SLOTS + slot * LANES, scores)
+                    least[group, slot] = min(least[group, slot], lane_min(scores))
+    return n_meetings
 
 
 @kernel
 def assign_wide(
     rows: Array,
+    start: int,
     centers: Array,
     packed: WideCenters,
-    scratch: WideScratch,
+    book: Codebook,
+    batch: Batch,
     labels: Array,
     bounds: Array,
     moved: Array,
-    moved_from: Array,
-) -> int:
-    """As `assign_narrow`. A row of `bounds` holds the lower bounds of the groups, then the upper bound."""
-    n_rows, width = rows.shape
-    padded = bounds.shape[1] - 1
-    n_moved = row = 0
-    while row < n_rows:
-        n_slots = 0
-        while row < n_rows and n_slots < len(scratch.rows):
-            former = labels[row]
-            if not _loosen(packed, bounds, row, former):
-                pass
-            elif _quantize(rows, row, n_slots, packed, scratch):
-                _enqueue(scratch, packed.seat_of[max(former, 0)] // packed.group_seats, n_slots)
-                n_slots += 1
-            else:
-                labels[row] = nearest_two(rows, row, centers)[0]
-                bounds[row, padded] = INFINITY
-                moved[n_moved], moved_from[n_moved] = row, former
-                n_moved += labels[row] != former
-            row += 1
-        # A row's own group comes first, because a tight upper bound rules out more of the others.
-        _meet_groups(packed, scratch, width)
-        for slot in range(n_slots):
-            index = scratch.rows[slot]
-            seat = packed.seat_of[max(labels[index], 0)]
-            upper = min(np.sqrt(_ceiling(packed, scratch, seat, slot, width)) * GROW, ABSENT)
-            for first in range(0, padded, HALF):
-                in_doubt = load(bounds, index * (padded + 1) + first, HALF) <= upper
-                groups = lane_bits(in_doubt & (load(scratch.least, slot * padded + first, HALF) == INFINITY))
-                while groups:
-                    _enqueue(scratch, first + lowest_bit(groups), slot)
-                    groups &= groups - 1
-        _meet_groups(packed, scratch, width)
-        for slot in range(n_slots):
-            index = scratch.rows[slot]
-            former = labels[index]
-            labels[index] = _decide(rows, centers, packed, scratch, slot, bounds)
-            moved[n_moved], moved_from[n_moved] = index, former
-            n_moved += labels[index] != former
-    return n_moved
+    former: Array,
+) -> tuple[int, int]:
+    """Renew labels and bounds[batch] from row `start` on, listing the rows that change label.
+
+    Returns their number, and the row at which it stopped. That is before the end only if bytes prove so
+    coarse for this data that int16 would be faster.
+    """
+    width = packed.points.shape[1]
+    # In cycles, roughly: what bytes save in a meeting, and what a needless rival costs.
+    saving, waste = (width << packed.group_shift) // 48, width // 4 + 50
+    balance, n_moved = SLOTS * waste, 0
+    while start < len(rows) and (balance >= 0 or not book.in_bytes):
+        size, own_bounds = min(SLOTS, len(rows) - start), bounds[start // SLOTS]
+        for slot in range(size):
+            batch.labels[slot] = packed.seat_of[np.uint32(labels[np.uint64(start + slot)])]
+        _loosen(packed, batch, size, own_bounds)
+        count = _list_doubtful(batch)
+        if count:
+            _tighten(rows, start, packed, batch, count)
+            count = _list_doubtful(batch)
+        if count:
+            _encode_rows(rows, start, centers, packed, book, batch, count, own_bounds)
+            n_meetings = _meet_groups(packed, book, batch, own_bounds)
+            batch.meetings[0] += n_meetings
+            balance += saving * n_meetings
+            balance -= waste * settle_rivals(rows, start, centers, packed, batch, count, own_bounds)
+            for slot in range(size):
+                row, label = np.uint64(start + slot), packed.center_in[np.uint32(batch.labels[slot])]
+                moved[np.uint64(n_moved)], former[np.uint64(n_moved)] = row, labels[row]
+                n_moved += label != labels[row]
+                labels[row] = label
+        for first in range(0, SLOTS, LANES):
+            store(
+                own_bounds,
+                own_bounds.size - SLOTS + first,
+                maximum(load(batch.numbers, UPPER + first, LANES), 0),
+            )
+        start += size
+    return n_moved, start

@@ -32,7 +32,7 @@ class Lloyd:
         self.data = data
         self.nearest = NearestMeans(data, centers)
         self._origins = np.tile(data.survey.origin, (len(centers), 1))
-        self._scatter: float | None = None
+        self._scatter = -1.0  # of all rows about the origin, once the first pass has measured it
 
     def run(self, stage: Stage, max_iter: int, tol: float) -> Descent:
         """Stops when the centres' squared shifts sum to at most `tol` times the variance within clusters."""
@@ -44,7 +44,7 @@ class Lloyd:
     def _step(self, state: State, tol: float) -> Step:
         centers = state["centers"]
         self.nearest.move_to(centers)
-        means, masses = self.nearest.means()
+        means, masses = self.nearest.means() if self._scatter >= 0 else self._first_means()
         objective = self._objective(means, masses)
         if not masses.all():
             return Step({"centers": self._refilled(means, masses == 0)}, {"objective": objective})
@@ -52,14 +52,16 @@ class Lloyd:
         gain = spread_between(centers, means, masses)
         return Step({"centers": means}, {"objective": objective}, gain * means.size <= tol * objective)
 
+    def _first_means(self) -> tuple[Array, Array]:
+        total = ExactSums()
+        found = self.nearest.means(
+            lambda block: total.add(row_costs(block, self._origins, np.zeros(len(block), np.int32)))
+        )
+        self._scatter = float(total.over(self.data.team)[0])
+        return found
+
     def _objective(self, means: Array, masses: Array) -> float:
         """The objective of the current clusters about their means, nearly always without a pass."""
-        if self._scatter is None:
-            total = ExactSums()
-            self.data.map(
-                lambda block: total.add(row_costs(block, self._origins, np.zeros(len(block), np.int32)))
-            )
-            self._scatter = float(total.over(self.data.team)[0])
         within = self._scatter - spread_between(self._origins, means, masses)
         return within if within > CANCELLATION * self._scatter else self.nearest.objective(means)
 

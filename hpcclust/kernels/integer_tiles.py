@@ -1,0 +1,127 @@
+"""Register tiles on small integers, packed two or four to an int32 *word*.
+
+They have the layout of `product_tile`, with a word in place of a float, and do two or four times the
+products per instruction.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from hpcclust.kernels.cpu import FEATURES, VECTOR_BITS
+from hpcclust.kernels.simd import INT32, Vector, address, call_llvm, operation, read_vector, shuffle
+from hpcclust.kernels.tiles import HEIGHT, LANES, TileOperands
+
+HAS_BYTE_PRODUCTS = VECTOR_BITS > 128
+CHUNK = 64  # columns whose byte products are summed in 16 bits
+ROW_BIAS = 128  # x86 multiplies unsigned by signed bytes, so rows carry this offset
+
+INT8, INT16 = ir.IntType(8), ir.IntType(16)
+WORDS = ir.VectorType(INT32, LANES)
+HALVES = ir.VectorType(INT16, 2 * LANES)
+_PAIRS = {512: "avx512.pmaddw.d.512", 256: "avx2.pmadd.wd", 128: "sse2.pmadd.wd"}[VECTOR_BITS]
+_BYTES = "avx512.pmaddubs.w.512" if VECTOR_BITS == 512 else "avx2.pmadd.ub.sw"
+
+
+def _multiply_add(builder: Any, name: str, narrow: Any, wide: Any, left: Any, right: Any) -> Any:
+    """An x86 instruction that multiplies `narrow` lanes and adds neighbours into `wide` ones."""
+    width = VECTOR_BITS // narrow.width
+    whole = ir.VectorType(narrow, LANES * 32 // narrow.width)
+    sides = builder.bitcast(left, whole), builder.bitcast(right, whole)
+    parts = []
+    for start in range(0, whole.count, width):
+        pieces = [shuffle(builder, side, side, list(range(start, start + width))) for side in sides]
+        parts.append(call_llvm(builder, f"llvm.x86.{name}", ir.VectorType(wide, width // 2), pieces))
+    while len(parts) > 1:
+        joined = list(range(2 * parts[0].type.count))
+        parts = [shuffle(builder, a, b, joined) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _pair_products(builder: Any, left: Any, right: Any) -> Any:
+    if "sse2" in FEATURES:
+        return _multiply_add(builder, _PAIRS, INT16, INT32, left, right)
+    wide = ir.VectorType(INT32, 2 * LANES)
+    products = builder.mul(*(builder.sext(builder.bitcast(side, HALVES), wide) for side in (left, right)))
+    return builder.add(*(shuffle(builder, products, products, list(range(i, 2 * LANES, 2))) for i in (0, 1)))
+
+
+def _add_pairs(builder: Any, total: Any, column: Any, value: Any) -> Any:
+    return builder.add(total, _pair_products(builder, column, value))
+
+
+def _add_bytes_in_halves(builder: Any, total: Any, column: Any, value: Any) -> Any:
+    return builder.add(total, _multiply_add(builder, _BYTES, INT8, INT16, value, column))
+
+
+def _add_bytes(builder: Any, total: Any, column: Any, value: Any) -> Any:
+    return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", WORDS, [total, value, column])
+
+
+def _chunks(
+    builder: Any, operands: TileOperands, offsets: Any, sum_chunk: Callable[..., list[Any]]
+) -> list[Any]:
+    """The totals of sum_chunk(first word, last word, low offsets, high offsets) over all chunks."""
+    size = operands.depth.type
+    totals = [cgutils.alloca_once_value(builder, WORDS(None)) for _ in range(HEIGHT)]
+    with cgutils.for_range_slice(builder, size(0), operands.depth, size(CHUNK // 4)) as (first, chunk):
+        last = builder.add(first, size(CHUNK // 4))
+        last = builder.select(builder.icmp_signed("<", last, operands.depth), last, operands.depth)
+        low = builder.gep(offsets, [builder.mul(chunk, size(2 * LANES))])
+        halves = [read_vector(builder, builder.gep(low, [INT32(half * LANES)]), WORDS) for half in (0, 1)]
+        for total, part in zip(totals, sum_chunk(first, last, *halves), strict=True):
+            builder.store(builder.add(builder.load(total), part), total)
+    return [builder.load(total) for total in totals]
+
+
+@operation
+def integer_tile(
+    typer: Any,
+    in_bytes: Any,
+    panels: Any,
+    start: Any,
+    offsets: Any,
+    offset_start: Any,
+    rows: Any,
+    picks: Any,
+    first: Any,
+) -> Any:
+    """As `product_tile`, on words of two int16 or, if `in_bytes`, of four bytes.
+
+    Bytes of the panel are at most 64 in magnitude, so that no pair of products saturates. The sum of
+    |products| over a CHUNK must fit an int16. offsets[chunk, half, lane] cancels ROW_BIAS for the first
+    and the second pair of bytes in each word.
+    """
+    tile = types.UniTuple(Vector(types.int32, LANES), HEIGHT)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = TileOperands(context, builder, (panels, rows, picks), (*args[1:3], *args[5:]))
+        offset_pointer = address(context, builder, offsets, args[3], args[4])
+
+        def sum_chunk(first: Any, last: Any, low: Any, high: Any) -> list[Any]:
+            if "avx512vnni" in FEATURES:
+                return operands.accumulate(builder.add(low, high), _add_bytes, first, last)
+            # The 16-bit sums may wrap on the way, but end at their true values.
+            sides = builder.bitcast(low, HALVES), builder.bitcast(high, HALVES)
+            begin = shuffle(
+                builder, *sides, [2 * lane + side for lane in range(LANES) for side in (0, 2 * LANES)]
+            )
+            sums = operands.accumulate(begin, _add_bytes_in_halves, first, last)
+            return [_pair_products(builder, halves, HALVES([1] * (2 * LANES))) for halves in sums]
+
+        result = cgutils.alloca_once(builder, context.get_value_type(tile))
+        with builder.if_else(args[0]) as (on_bytes, on_pairs):
+            with on_bytes:
+                if HAS_BYTE_PRODUCTS:
+                    sums = _chunks(builder, operands, offset_pointer, sum_chunk)
+                    builder.store(context.make_tuple(builder, tile, sums), result)
+            with on_pairs:
+                builder.store(
+                    context.make_tuple(builder, tile, operands.accumulate(WORDS(None), _add_pairs)), result
+                )
+        return builder.load(result)
+
+    return tile(types.boolean, panels, types.intp, offsets, types.intp, rows, picks, types.intp), emit
