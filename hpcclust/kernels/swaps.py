@@ -1,0 +1,171 @@
+"""What each swap of a candidate for a medoid would change, for a batch of candidates at once.
+
+Every cost is first rounded to one grid. Sums on a grid are exact, so no order of rows can change them.
+
+table[panel, medoid, lane] is what the medoid's rows would recover from the candidate once the medoid is
+gone, table[panel, -1, lane] what all rows gain from the candidate anyway, and removal[medoid] what the
+medoid's rows lose by going to their second nearest. The three add up to the change in the objective.
+"""
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.kernels.draws import mix
+from hpcclust.kernels.jit import inlined, kernel
+from hpcclust.kernels.metrics import COSINE, EUCLIDEAN, HAMMING, SQEUCLIDEAN, WIDTH, finished, raw_tile
+from hpcclust.kernels.simd import Vec, lane_bits, load, lowest_bit, maximum, minimum, store
+from hpcclust.kernels.tiles import HEIGHT
+
+CHUNK = 256  # rows that stay in the cache while all panels pass
+MARGIN = 1 + 1e-9  # covers rounding in the tests that skip pairs
+LEVEL_BITS = 3
+
+
+@inlined
+def _row_costs(row: int, weights: Array, nearest: tuple, grid: tuple, removal: Array) -> tuple:
+    """The row's weight and its costs at its two nearest medoids, whose difference goes to `removal`."""
+    labels, first, second = nearest
+    cap, rounder = grid
+    weight = weights[row] if weights.size else 1.0
+    if weight == 0:
+        return 0.0, 0.0, 0.0
+    now = (weight * first[row] + rounder) - rounder
+    fallback = (min(weight * second[row], cap) + rounder) - rounder
+    removal[np.uint32(labels[row])] += fallback - now
+    return weight, now, fallback
+
+
+@inlined
+def _add_terms(distances: Vec, costs: tuple, grid: tuple, table: Array, panel: int, label: int) -> None:
+    weight, now, fallback = costs
+    offered = (minimum(distances * weight, fallback) + grid[1]) - grid[1]
+    own, shared = (panel * table.shape[1] + label) * WIDTH, ((panel + 1) * table.shape[1] - 1) * WIDTH
+    store(table, own, load(table, own, WIDTH) + (maximum(offered, now) - fallback))
+    store(table, shared, load(table, shared, WIDTH) + minimum(offered - now, 0.0))
+
+
+@inlined
+def _reach(metric: int, first: float, second: float) -> float:
+    """By the triangle inequality, a candidate this far from a row's medoid is no nearer than its second."""
+    if metric == SQEUCLIDEAN or metric == COSINE:
+        return (np.sqrt(first) + np.sqrt(second)) ** 2 * MARGIN
+    return (first + second) * MARGIN
+
+
+@inlined
+def _as_raw(metric: int, distance: float, n_columns: int) -> float:
+    if metric == EUCLIDEAN:
+        return distance * distance
+    if metric == HAMMING:
+        return distance * n_columns
+    return 2 * distance if metric == COSINE else distance
+
+
+@kernel
+def add_swap_terms(
+    metric: int,
+    rows: Array,
+    weights: Array,
+    nearest: tuple,
+    grid: tuple,
+    panels: Array,
+    gaps: Array,
+    scratch: tuple,
+    table: Array,
+    removal: Array,
+) -> None:
+    """gaps[panel, medoid] is the least distance from the panel's candidates to the medoid."""
+    labels, first, second = nearest
+    picks, reaches, bars, costs = scratch
+    depth = rows.shape[1]
+    for start in range(0, len(rows), CHUNK):
+        chunk, homes = rows[start : start + CHUNK], labels[start : start + CHUNK]
+        for i in range(len(chunk)):
+            row = start + i
+            costs[i, 0], costs[i, 1], costs[i, 2] = _row_costs(row, weights, nearest, grid, removal)
+            reaches[i] = _reach(metric, first[row], second[row]) if costs[i, 0] else -1.0
+            bars[i] = _as_raw(metric, second[row], depth) * MARGIN
+        for panel in range(len(panels)):
+            count, gap = 0, gaps[panel]
+            for i in range(len(chunk)):
+                picks[np.uint64(count)] = i
+                count += gap[np.uint32(homes[i])] < reaches[i]
+            for place in range(HEIGHT):
+                picks[count + place] = 0
+            for done in range(0, count, HEIGHT):
+                tile = raw_tile(metric, panels, panel * depth * WIDTH, chunk, picks, done)
+                for place in range(HEIGHT):
+                    pick = np.uint32(picks[np.uint64(done + place)])
+                    if lane_bits(tile[place] < bars[pick]) and done + place < count:
+                        of_row = costs[pick, 0], costs[pick, 1], costs[pick, 2]
+                        _add_terms(
+                            finished(metric, tile[place], depth), of_row, grid, table, panel, homes[pick]
+                        )
+
+
+@kernel
+def add_matrix_terms(
+    rows: Array,
+    weights: Array,
+    nearest: tuple,
+    grid: tuple,
+    columns: Array,
+    line: Array,
+    table: Array,
+    removal: Array,
+) -> None:
+    """The same from rows of a distance matrix, in which the candidates are `columns`."""
+    labels, _, second = nearest
+    for row in range(len(rows)):
+        costs = _row_costs(row, weights, nearest, grid, removal)
+        for i in range(len(columns)):
+            line[i] = rows[row, np.uint64(columns[i])]
+        for panel in range(len(table)):
+            distances = load(line, panel * WIDTH, WIDTH)
+            if lane_bits(distances < second[row]):
+                _add_terms(distances, costs, grid, table, panel, labels[row])
+
+
+@kernel
+def pair_up(changes: Array, homes: Array, order: Array, bar: float, taken: Array, pairs: Array) -> int:
+    """Swaps below `bar` that touch different clusters, as pairs[i] = (candidate, medoid). Returns how many.
+
+    Candidates choose in `order`. Each touches the cluster that it lies in and the one that it replaces.
+    """
+    count = 0
+    for candidate in order:
+        if taken[homes[candidate]]:
+            continue
+        chosen, least = -1, bar
+        for medoid in range(changes.shape[1]):
+            if changes[candidate, medoid] < least and not taken[medoid]:
+                chosen, least = medoid, changes[candidate, medoid]
+        if chosen >= 0:
+            taken[chosen] = taken[homes[candidate]] = True
+            pairs[count, 0], pairs[count, 1] = candidate, chosen
+            count += 1
+    return count
+
+
+@kernel
+def keep_neighbours(
+    nearest: tuple, weights: Array, key: int, start: int, distances: Array, rows: Array
+) -> None:
+    """Keep in [medoid, level, :] the rows of a random level that are nearest their medoid, in order.
+
+    Each level has an eighth of the rows of the one below, so its neighbours lie further out.
+    """
+    labels, first, _ = nearest
+    _, n_levels, size = distances.shape
+    for i in range(len(labels)):
+        level = min(lowest_bit(np.int64(mix(key, start + i))) // LEVEL_BITS, n_levels - 1)
+        kept, numbers = distances[labels[i], level], rows[labels[i], level]
+        if first[i] > kept[-1] or (weights.size and weights[i] == 0):
+            continue
+        place = size
+        while place and (first[i], start + i) < (kept[place - 1], numbers[place - 1]):
+            place -= 1
+            if place + 1 < size:
+                kept[place + 1], numbers[place + 1] = kept[place], numbers[place]
+        if place < size:
+            kept[place], numbers[place] = first[i], start + i

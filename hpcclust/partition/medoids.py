@@ -1,0 +1,58 @@
+"""Predicting, transforming and scoring for methods whose clusters are those of their nearest medoids."""
+
+from typing import Any
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from hpcclust.arrays import Array
+from hpcclust.data.dataset import Dataset
+from hpcclust.engine.estimator import Clusterer, Labeller
+from hpcclust.engine.metrics import Points, check_metric
+from hpcclust.partition.gains import medoid_objective
+
+
+def label_by_medoids(data: Dataset, medoids: Points) -> Labeller:
+    """Collective. A function from a block of `data` to its labels."""
+    check_metric(data, medoids.metric, square=False)
+    return lambda block: medoids.nearest_two(block.rows).labels
+
+
+def distances_to_medoids(data: Dataset, medoids: Points) -> Array:
+    """Collective. From each of this rank's rows to each medoid, in the data's type."""
+    check_metric(data, medoids.metric, square=False)
+    return data.per_row(lambda block: medoids.distances(block.rows), data.dtype, len(medoids))
+
+
+class MedoidRule(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+    """Under "precomputed", new data is the distances from each new row to all the fitted rows."""
+
+    metric: str
+
+    def _set_medoids(self, data: Dataset, indices: Array) -> None:
+        self.medoid_indices_, self.cluster_centers_ = indices, data.take(indices)
+
+    def _medoids(self) -> Points:
+        return Points(self.metric, self.cluster_centers_, self.medoid_indices_)
+
+    def _labeller(self, data: Dataset) -> Labeller:
+        return label_by_medoids(data, self._medoids())
+
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each medoid."""
+        return distances_to_medoids(self._fitted_dataset(X), self._medoids())
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the objective of the fitted medoids over all rows of X."""
+        data = self._fitted_dataset(X, sample_weight)
+        check_metric(data, self.metric, square=False)
+        return -medoid_objective(data, self._medoids())
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags

@@ -1,0 +1,207 @@
+"""Improving medoids by swaps, on all rows of a Dataset."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.data.block import Block
+from hpcclust.data.dataset import Dataset
+from hpcclust.engine.driver import Outcome, Stage, State, Step
+from hpcclust.engine.metrics import Points
+from hpcclust.engine.summary import Summary, summarize
+from hpcclust.kernels.swaps import pair_up
+from hpcclust.parallel.streams import stream_key
+from hpcclust.parallel.team import split_rows
+from hpcclust.partition.gains import Assignment, Gains
+
+MAX_EXACT_ROWS = 50_000
+SMALL_ROWS = 3000  # up to here, sampling saves nothing
+TOLERANCE = 3e-4
+NOISE = 1e-13  # a smaller share of the objective is rounding, not a gain
+
+
+class Refined(NamedTuple):
+    indices: Array  # rows of the whole input
+    objective: float  # over all rows
+    n_iter: int
+    converged: bool
+    is_swap_optimum: bool
+    history: dict[str, Array]
+
+
+def batch_size(n_clusters: int, n_columns: int) -> int:
+    """Candidates for one Allreduce. Ranks and threads have no say, since batches shape the search."""
+    return int(np.clip((1 << 20) // max(n_clusters, n_columns), 64, 2048))
+
+
+def sample_size(n_clusters: int) -> int:
+    """The most rows that stand in for all."""
+    return max(32768, 64 * n_clusters)
+
+
+def positive_rows(data: Dataset, indices: Array) -> Array:
+    """Collective. Those of the rows that may be medoids: a row of weight 0 counts as absent."""
+    if not data.is_weighted:
+        return indices
+    weights = np.zeros(len(indices))
+
+    def look_up(block: Block) -> None:
+        inside = (block.start <= indices) & (indices < block.stop)
+        weights[inside] = block.weights[indices[inside] - block.start]
+
+    data.map(look_up)
+    return indices[data.team.allreduce(weights) > 0]
+
+
+def spread_out(summary: Summary, data: Dataset) -> Dataset:
+    """Collective. The summary as a Dataset of `data`'s team, so that the ranks share the work on it."""
+    share = split_rows(len(summary.rows), data.team.size, data.team.rank)
+    mine = slice(share.start, share.stop)
+    return Dataset.from_local(summary.rows[mine], data.team).with_weights(summary.weights[mine])
+
+
+class Swaps:
+    """Medoids that only ever improve. Every method is collective."""
+
+    def __init__(self, data: Dataset, metric: str, indices: Array) -> None:
+        self.data, self.metric = data, metric
+        self.current = Assignment(data, Points.of(data, metric, indices))
+        self.batch = batch_size(len(indices), self.current.medoids.rows.shape[1])
+
+    @property
+    def indices(self) -> Array:
+        return self.current.medoids.indices
+
+    @property
+    def objective(self) -> float:
+        return self.current.objective
+
+    @property
+    def bar(self) -> float:
+        """The change that a swap must stay below."""
+        return -NOISE * self.objective
+
+    def move_to(self, indices: Array) -> None:
+        if not np.array_equal(indices, self.indices):
+            self.current = Assignment(self.data, Points.of(self.data, self.metric, indices))
+
+    def all_candidates(self) -> Iterator[Points]:
+        for start in range(0, self.data.n_rows, self.batch):
+            batch = positive_rows(self.data, np.arange(start, min(start + self.batch, self.data.n_rows)))
+            if len(batch):
+                yield Points.of(self.data, self.metric, batch)
+
+    def result(self, outcome: Outcome, tried_all_rows: bool) -> Refined:
+        self.move_to(outcome.state["indices"])
+        history = outcome.history or {"objective": np.empty(0)}
+        is_optimum = outcome.converged and tried_all_rows
+        return Refined(self.indices, self.objective, outcome.n_steps, outcome.converged, is_optimum, history)
+
+    def try_swaps(self, slots: Array, incoming: Points, at_most: float = np.inf) -> bool:
+        """Put `incoming` in place of the medoids at `slots` if the objective falls, to `at_most` or less."""
+        medoids = self.current.medoids
+        rows, indices = medoids.rows.copy(), medoids.indices.copy()
+        rows[slots], indices[slots] = incoming.rows, incoming.indices
+        trial = Assignment(self.data, Points(self.metric, rows, indices))
+        if is_better := trial.objective < self.objective and trial.objective <= at_most:
+            self.current = trial
+        return is_better
+
+    def _apply(self, candidates: Points, gains: Gains) -> bool:
+        """Swaps in different clusters hardly interact, so many go at once if they beat the best alone."""
+        bar, k = self.bar, len(self.indices)
+        order = np.argsort(gains.best, kind="stable")[: np.count_nonzero(gains.best < bar)]
+        pairs = np.empty((k, 2), np.int64)
+        count = pair_up(gains.swapping, gains.homes, order, bar, np.zeros(k, bool), pairs)
+        while count:
+            at_most = self.objective + gains.best.min() if count > 1 else np.inf
+            if self.try_swaps(pairs[:count, 1], candidates[pairs[:count, 0]], at_most):
+                return True
+            count //= 2
+        return False
+
+    def descend(self, candidates: Points, enough: float = 0.0) -> tuple[bool, Gains]:
+        """Swap while these candidates gain the share `enough`. Returns whether any did, and the first gains."""
+        before, first = self.objective, self.current.gains(candidates)
+        gains, latest = first, before
+        while self._apply(candidates, gains) and self.objective < latest * (1 - enough):
+            latest = self.objective
+            keep = min(np.count_nonzero(gains.best < 0), 4 * len(self.indices)) + 16
+            candidates = candidates[np.sort(np.argsort(gains.best, kind="stable")[:keep])]
+            gains = self.current.gains(candidates)
+        return self.objective < before, first
+
+    def sampled_round(self, seed: int, tol: float) -> None:
+        """Rank a pool of rows by their gains on a sample, and try the best of each cluster on all rows."""
+        data, k = self.data, len(self.indices)
+        quarter = max(data.n_rows, SMALL_ROWS) // 4
+        summary = summarize(data, min(sample_size(k), quarter), seed)
+        sample = Assignment(spread_out(summary, data), self.current.medoids)
+        size = min(max(8192, 32 * k), quarter)
+        scattered = summary.indices[:: max(1, 4 * len(summary.indices) // size)]
+        pool = np.union1d(self.current.neighbours(size, stream_key(seed, "neighbours")), scattered)
+        best, homes = np.empty(len(pool)), np.empty(len(pool), np.int64)
+        for start in range(0, len(pool), self.batch):
+            part = slice(start, start + self.batch)
+            _, best[part], _, homes[part] = sample.gains(Points.of(data, self.metric, pool[part]))
+        finalists = pool[leaders(best, homes, max(8, 64 // k))]
+        for start in range(0, len(finalists), self.batch):
+            self.descend(Points.of(data, self.metric, finalists[start : start + self.batch]), tol / 2)
+
+
+def leaders(scores: Array, groups: Array, count: int) -> Array:
+    """The positions of the `count` lowest scores of each group."""
+    order = np.lexsort((scores, groups))
+    return order[np.arange(len(order)) - groups[order].searchsorted(groups[order]) < count]
+
+
+def refine(
+    data: Dataset,
+    metric: str,
+    indices: Array,
+    stage: Stage,
+    seed: int,
+    max_iter: int = 100,
+    time_limit: float | None = None,
+    tol: float = TOLERANCE,
+    max_exact_rows: int = MAX_EXACT_ROWS,
+) -> Refined:
+    """Collective. Improve the medoids at rows `indices`; `time_limit` counts seconds in `stage`.
+
+    Rounds of sampled candidates go on until one gains less than the share `tol`. Then, up to
+    `max_exact_rows` rows or with a precomputed matrix, sweeps try every row until none helps.
+    """
+    swaps = Swaps(data, metric, np.asarray(indices, np.int64))
+    is_exact = data.n_rows <= max_exact_rows or metric == "precomputed"
+    samples = not is_exact or (data.n_rows > SMALL_ROWS and metric != "precomputed")
+
+    def step(state: State) -> Step:
+        swaps.move_to(state["indices"])
+        state = {**state, "number": state["number"] + 1}
+        if state["sampling"]:
+            before = swaps.objective
+            swaps.sampled_round(stream_key(seed, "round", state["number"]), tol)
+            state["sampling"] = swaps.objective < before * (1 - tol)
+            converged = not state["sampling"] and not is_exact
+        else:
+            converged = sweep(state)
+        return Step({**state, "indices": swaps.indices}, {"objective": swaps.objective}, converged)
+
+    def sweep(state: State) -> bool:
+        """Rows from `tried_from` on have been tried on these very medoids."""
+        tried_from = state["tried_from"]
+        state["tried_from"] = 0
+        for candidates in swaps.all_candidates():
+            if candidates.indices[0] >= tried_from or swaps.objective == 0:
+                break
+            if time_limit is not None and stage.seconds() >= time_limit:
+                return False
+            swapped, gains = swaps.descend(candidates)
+            if swapped:
+                tried_from, state["tried_from"] = data.n_rows, int(candidates.indices[-1]) + 1
+        return state["tried_from"] == 0
+
+    start = {"indices": swaps.indices, "number": 0, "sampling": samples, "tried_from": data.n_rows}
+    return swaps.result(stage.iterate(lambda: start, step, max_iter, time_limit), is_exact)
