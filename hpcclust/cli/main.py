@@ -53,7 +53,8 @@ class _Notes(logging.Handler):
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    arguments = build_parser().parse_args(words, argparse.Namespace(words=words))
     log, notes = logging.getLogger("hpcclust"), _Notes()
     log.addHandler(notes)
     log.setLevel(logging.INFO)
