@@ -13,6 +13,7 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import unwatched
 from hpcclust.kernels.ants.heaps import Ants, Yard, build_heaps
 from hpcclust.kernels.ants.torus import EMPTY
+from hpcclust.partition.fuzzy import fuzzy_descent
 from hpcclust.partition.lloyd import Descent, Lloyd
 
 N_ANTS = 30
@@ -20,9 +21,9 @@ ITEMS_PER_ANT = 4  # at least, or most heaps would be in the air, where no ant c
 CELLS_PER_ITEM = 4
 REMEMBERED_HEAPS = 8
 # In reaches: the ranges from which each ant draws its own thresholds.
-JOINS_ITEMS = (0.5, 0.9)
+JOINS_ITEMS = (0.5, 1.0)
 JOINS_HEAPS = (0.5, 0.75)
-REMOVES = (0.6, 1.0)
+REMOVES = (0.75, 1.0)
 FIRST_REFINEMENT = 5  # iterations; these heaps are about to be merged anyway
 LAST_REFINEMENT = 100
 TOLERANCE = 1e-4
@@ -137,6 +138,8 @@ class AntClass(AntClusterer):
         return labels, descent.converged
 
     def _descend(self, data: Dataset, centers: Array, max_iter: int) -> Descent:
+        if self.refine == "fuzzy":
+            return fuzzy_descent(data, centers, unwatched(data.team), max_iter=max_iter, tol=TOLERANCE)
         return Lloyd(data, centers).run(unwatched(data.team), max_iter, TOLERANCE)
 
 

@@ -49,7 +49,30 @@ def nearest_prototypes(points: Array, prototypes: Array) -> Array:
 
 
 class AntClusterer(Clusterer):
-    """A method implements `_run_colony`."""
+    """Independent colonies cluster the *items*: the rows, or a weighted summary of many. The best one wins.
+
+    Parameters
+    ----------
+    n_colonies : int
+        Each has its own random stream, and its own *reach*: the distance below which items are alike.
+    min_cluster_share : float
+        A group with less than this share both of the items and of their weight is no cluster.
+    summary_size : int
+        With more rows than this, the ants work on a summary of about this size.
+    adapt_units : bool
+        Measure each column by its spread among close rows, if the columns differ much in that.
+    random_state : int, Generator, RandomState or None
+        The seed that was used is kept in `seed_`.
+
+    Attributes
+    ----------
+    n_clusters_ : int
+    used_summary_ : bool
+    item_indices_, item_labels_ : arrays of one int an item
+        Its row in the whole input, and the cluster in which the ants left it, or -1.
+    history_ : dict
+        Each colony's "score" (lower is better), "n_clusters" and "reach".
+    """
 
     _parameter_constraints = {
         "n_colonies": [Interval(numbers.Integral, 1, MAX_COLONIES, closed="both")],

@@ -8,7 +8,7 @@ from hpcclust.ants.colonies import AntClusterer, Findings
 from hpcclust.ants.habitat import LOOSE, Habitat
 from hpcclust.kernels.ants.foraging import FREE, follow_trails, thin_sources
 
-RADIUS = 0.75  # in reaches
+LEAST_SPACING = 0.7  # of sources, in reaches: means lie closer together than their items do
 TRAIL_KEPT = 0.7
 LEAST_SHARE = 0.5  # of all that pulls at an ant, for it to join a source
 
@@ -44,13 +44,13 @@ class AntForaging(AntClusterer):
         self.random_state = random_state
 
     def _run_colony(self, habitat: Habitat, reach: float, random: np.random.Generator) -> Findings:
-        size, radius = habitat.size, RADIUS * reach
+        size = habitat.size
         order, labels = random.permutation(size), np.full(size, LOOSE)
         # A round starts with at most one source an ant, and each ant opens at most one more.
         sources = np.empty((2 * size, habitat.points.shape[1]))
         trails, n_kept = np.zeros((2 * size, size), np.float32), 0
         for n_rounds in range(1, self.max_iter + 1):
-            choices, rule = np.empty(size, np.int64), (radius, TRAIL_KEPT, LEAST_SHARE)
+            choices, rule = np.empty(size, np.int64), (reach, TRAIL_KEPT, LEAST_SHARE)
             n_sources = follow_trails(habitat.points, order, sources, n_kept, trails, rule, choices)
 
             has_joined = choices != FREE
@@ -59,7 +59,7 @@ class AntForaging(AntClusterer):
             places = np.full(n_sources + 1, LOOSE)  # the last is for free ants
             places[visited] = np.arange(len(visited))
             means, is_kept = habitat.means(places[choices])[0], np.empty(len(visited), bool)
-            thin_sources(means, radius, is_kept)
+            thin_sources(means, LEAST_SPACING * reach, is_kept)
             n_kept = int(is_kept.sum())
             sources[:n_kept], trails[:n_kept] = means[is_kept], trails[visited[is_kept]]
             trails[n_kept:n_sources] = 0

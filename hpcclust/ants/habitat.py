@@ -13,7 +13,8 @@ from hpcclust.kernels.exact import measure_distances
 LOOSE = -1  # the label of an item in no cluster
 
 # Reaches are sought between these shares of all pairs, on a ladder that is even in log-odds.
-PAIR_SHARES = (0.01, 0.9)
+LEAST_PAIR_SHARES = (1e-4, 0.01)  # within these, the share of the smallest cluster allowed
+MOST_PAIR_SHARE = 0.9
 N_RUNGS = 64
 MOST_PAIRS = 1 << 17
 
@@ -26,7 +27,7 @@ class Habitat:
         self.weights = np.maximum(weights / weights.mean(), 1e-30)
         self.size = len(points)
         self.steps = resolutions(points)
-        self._least_size = least_share * self.size
+        self._least_share = least_share
         # Rows are padded to whole vectors.
         self.distances = np.zeros((self.size, round_up(self.size, LANES)), np.float32)
         measure_distances(self.points, points, self.distances)
@@ -43,7 +44,8 @@ class Habitat:
         if not pairs.any():
             return np.ones(count)
         pairs = np.maximum(pairs, pairs[pairs > 0].min() / 4)  # repeated rows are just below all others
-        rungs = np.quantile(pairs, expit(np.linspace(*logit(PAIR_SHARES), N_RUNGS + 2)))
+        shares = np.clip(self._least_share, *LEAST_PAIR_SHARES), MOST_PAIR_SHARE
+        rungs = np.quantile(pairs, expit(np.linspace(*logit(shares), N_RUNGS + 2)))
         emptiness, middles = rungs[2:] / rungs[:-2], np.sqrt(rungs[2:] * rungs[:-2])
         edges = np.linspace(0, N_RUNGS, count + 2)
         bands = zip(np.floor(edges[:-2]).astype(int), np.ceil(edges[2:]).astype(int), strict=True)
@@ -53,7 +55,7 @@ class Habitat:
         """Clusters numbered from 0, heaviest first. Items of those too small in count and mass come loose."""
         names, labels = np.unique(labels, return_inverse=True)
         counts, masses = np.bincount(labels), np.bincount(labels, self.weights)
-        is_large = (np.maximum(counts, masses) >= max(self._least_size, 2)) & (names != LOOSE)
+        is_large = (np.maximum(counts, masses) >= max(self._least_share * self.size, 2)) & (names != LOOSE)
         kept = np.flatnonzero(is_large)
         numbers = np.full(len(names), LOOSE, np.int32)
         numbers[kept[np.argsort(-masses[kept], kind="stable")]] = np.arange(len(kept))

@@ -65,7 +65,12 @@ def _column_units(rows: Array, steps: Array, adapt: bool, random: np.random.Gene
             variances = squares[:, is_close].mean(axis=1) + blur
         return variances
 
+    def units_of(variances: Array) -> Array:
+        units = typical * np.sqrt(variances)
+        return np.full(width, units.max()) if units.max() < ALIKE_WITHIN * units.min() else units
+
+    from_given = settle(np.minimum(common / typical, FARTHEST) ** 2)
+    if not np.ptp(units_of(from_given)):
+        return units_of(from_given)  # the data's own units will do
     # Every round shrinks the volume that close pairs take up, so of two starts the smaller end is better.
-    starts = np.minimum(common / typical, FARTHEST) ** 2, np.ones(width)
-    units = typical * np.sqrt(min(map(settle, starts), key=lambda variances: np.log(variances).sum()))
-    return np.full(width, units.max()) if units.max() < ALIKE_WITHIN * units.min() else units
+    return units_of(min(from_given, settle(np.ones(width)), key=lambda variances: np.log(variances).sum()))

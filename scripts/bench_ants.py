@@ -1,0 +1,121 @@
+"""The ants that find k themselves: how often they are right, with and without ants, and how fast.
+
+python scripts/bench_ants.py blobs|ablation|speed
+python scripts/bench_ants.py labelled --data DIR     (DIR/labelled/*.csv, with the class in column "label")
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import pdist
+from timing import describe_machine, print_header, print_row, timed
+
+import hpcclust as hc
+from hpcclust.studies.agreement import agreement
+
+METHODS = ("LumerFaieta", "AntClass", "AntTree", "AntClust", "AntForaging")
+SEPARATION = 8  # standard deviations between the two nearest centres
+KINDS = ("even", "uneven", "one far off", "in a line", "mixed units")
+# Sets with categories or gaps are for k-prototypes.
+NUMERIC_SETS = (
+    "iris wine seeds glass ecoli breast_cancer new_thyroid haberman wholesale "
+    "s1 s2 s3 s4 a1 a2 a3 unbalance birch1 aggregation flame jain spiral"
+).split()
+
+
+def make_blobs(kind, n_rows, seed):
+    """Ten seeds in a row cover 3 to 8 Gaussian blobs and 2 to 10 columns."""
+    random = np.random.default_rng(seed)
+    n_blobs, width = 3 + seed % 6, (2, 10, 3, 5, 2, 7, 4, 10, 2, 6)[seed % 10]
+    layouts = random.random((20, n_blobs, width))
+    centers = max(layouts, key=lambda layout: pdist(layout).min())
+    if kind == "in a line":
+        centers = np.outer(np.arange(n_blobs), np.eye(width)[0])
+    centers = centers * SEPARATION / pdist(centers).min()
+    odds, spreads = np.ones((2, n_blobs))
+    if kind == "uneven":
+        odds, spreads = random.uniform(1, 8, n_blobs), random.uniform(0.3, 1, n_blobs)
+    if kind == "one far off":
+        centers[0] += 300
+    truth = random.choice(n_blobs, n_rows, p=odds / odds.sum())
+    rows = centers[truth] + random.normal(size=(n_rows, width)) * spreads[truth, None]
+    if kind == "mixed units":
+        rows = rows * 10 ** random.uniform(-3, 3, width) + 1e4
+    return rows, truth
+
+
+def successes(kind, n_rows, seeds, methods=METHODS, **settings):
+    """For each method, the seeds that gave the right k and an ARI of at least 0.9."""
+    counts = dict.fromkeys(methods, 0)
+    for seed in seeds:
+        rows, truth = make_blobs(kind, n_rows, seed)
+        for method in methods:
+            model = getattr(hc, method)(random_state=seed, **settings).fit(rows)
+            counts[method] += (
+                model.n_clusters_ == truth.max() + 1 and agreement(truth, model.labels_).ari >= 0.9
+            )
+    return [f"{count}/{len(seeds)}" for count in counts.values()]
+
+
+def blobs(arguments):
+    print_header(["blobs", "rows", *METHODS])
+    cases = [("even", n_rows) for n_rows in (500, 1000, 30_000, 1_000_000)]
+    for kind, n_rows in cases + [(kind, 1000) for kind in KINDS[1:]]:
+        print_row([kind, f"{n_rows:,}", *successes(kind, n_rows, arguments.seeds)])
+
+
+def ablation(arguments):
+    count = partial(successes, "even", 1000, arguments.seeds)
+    print_header(["setting", *METHODS])
+    print_row(["defaults", *count()])
+    print_row(["ants off: `max_iter=0`", *count(max_iter=0)])
+    print_row(["no choice by score: `n_colonies=1`", *count(n_colonies=1)])
+    for rule in ("classic", "deneubourg"):
+        print_row([f'`rule="{rule}"`', *count(METHODS[:1], rule=rule), *[""] * 4])
+    print_row(['`refine="fuzzy"`', "", *count(METHODS[1:2], refine="fuzzy"), *[""] * 3])
+
+
+def speed(arguments):
+    print(describe_machine())
+    print_header(["rows", *METHODS])
+    for n_rows, seeds in ((1000, arguments.seeds), (1_000_000, [1])):
+        tables = [make_blobs("even", n_rows, seed)[0] for seed in seeds]
+        slowest = []
+        for method in METHODS:
+            model = getattr(hc, method)(random_state=0).fit(tables[0][:2000])  # compiles
+            slowest.append(max(timed(partial(model.fit, rows))[0] for rows in tables))
+        print_row([f"{n_rows:,}", *slowest])
+
+
+def labelled(arguments):
+    print_header(["set", "classes", "k-means, given k", *METHODS])
+    for name in NUMERIC_SETS:
+        table = pd.read_csv(next((arguments.data / "labelled").glob(f"{name}.csv*")))
+        truth = table.pop("label").to_numpy()
+        rows, n_classes = table.to_numpy(float), len(set(truth))
+        cells = []
+        for make in (partial(hc.KMeans, n_classes), *(getattr(hc, method) for method in METHODS)):
+            models = [make(random_state=seed).fit(rows) for seed in arguments.seeds[:3]]
+            results = [
+                (agreement(truth, model.labels_).accuracy, len(model.cluster_centers_)) for model in models
+            ]
+            accuracy, found = sorted(results)[len(results) // 2]
+            cells.append(f"{found}: {accuracy:.0%}" if cells else f"{accuracy:.0%}")
+        print_row([name, n_classes, *cells])
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (blobs, ablation, speed, labelled)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--data", type=Path, metavar="DIR")
+    parser.add_argument("--seeds", type=lambda count: range(int(count)), default=range(10), metavar="N")
+    arguments = parser.parse_args()
+    if arguments.study == "labelled" and not arguments.data:
+        parser.error("labelled needs --data")
+    studies[arguments.study](arguments)
