@@ -101,7 +101,7 @@ class KMedoids(MedoidRule):
         if self._samples(data) and (self.algorithm == "pam" or self._start_name() == "build"):
             raise InputError(
                 f"PAM and its BUILD compare all pairs of rows for every step, and {data.n_rows:,} rows are "
-                f"past max_exact_rows={self.max_exact_rows:,}: raise it, or use the default algorithm and init"
+                f"past max_exact_rows={self.max_exact_rows:,}: raise it, or keep the default algorithm"
             )
         if self._start_name() == "given":
             indices = np.asarray(self.init)

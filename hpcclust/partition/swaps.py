@@ -123,7 +123,7 @@ class Swaps:
         return False
 
     def descend(self, candidates: Points, enough: float = 0.0) -> tuple[bool, Gains]:
-        """Swap while these candidates gain the share `enough`. Returns whether any did, and the first gains."""
+        """Swap while these candidates gain the share `enough`. Returns whether any did, and first gains."""
         before, first = self.objective, self.current.gains(candidates)
         gains, latest = first, before
         while self._apply(candidates, gains) and self.objective < latest * (1 - enough):

@@ -2,8 +2,10 @@
 
 import argparse
 
+import hpcclust as hc
 from hpcclust.cli.console import note, say_json
 from hpcclust.cli.inputs import add_input_arguments, input_paths, load_input
+from hpcclust.cli.k_range import add_k_arguments, choice_options, describe_choice, say_choice
 from hpcclust.cli.methods import add_setting_arguments, build_estimator
 from hpcclust.cli.summary import describe_fit, say_summary
 from hpcclust.cli.supervision import add_resource_arguments, add_supervision_arguments, start_team, supervised
@@ -12,7 +14,7 @@ from hpcclust.registry import METHODS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)
-    parser.add_argument("-k", type=int, help="the number of clusters")
+    add_k_arguments(parser)
     parser.add_argument("--method", choices=METHODS, default="kmeans", help="default: kmeans")
     parser.add_argument("-o", "--output", metavar="FILE", help="where to save the labels and the model")
     parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
@@ -25,16 +27,24 @@ def run(arguments: argparse.Namespace) -> None:
     team = start_team(arguments)
     from hpcclust.io.output import check_output
 
-    model = build_estimator(arguments.method, arguments.k, arguments)
+    choosing = choice_options(arguments)
+    model = build_estimator(arguments.method, choosing["ks"][-1] if choosing else arguments.k, arguments)
     if arguments.output:
         check_output(arguments.output, team, input_paths(arguments))
     data = load_input(arguments)
     if arguments.output:
         check_output(arguments.output, team, data.description["files"], size=4 * data.n_rows)
     with supervised(arguments, data):
-        model.fit(data)
+        choice = hc.choose_k(model, data, **choosing) if choosing else None
+        model = choice.model if choice else model.fit(data)
         if arguments.output:
             model.save(arguments.output)
     for text in model.notes_:
         note(text)
-    (say_json if arguments.json else say_summary)(describe_fit(model, data, arguments.output))
+    fit = describe_fit(model, data, arguments.output)
+    if arguments.json:
+        say_json(fit | describe_choice(choice) if choice else fit)
+        return
+    if choice:
+        say_choice(choice)
+    say_summary(fit)

@@ -1,0 +1,53 @@
+"""Sums of the distances from each row to groups of other rows.
+
+The others come in runs that belong to the same groups. `closes[other]` marks the end of a run, whose sum
+is then added to each of the groups[other, :] that is not -1. So one distance serves many clusterings.
+Each row's sums grow in the order of the others, whichever lane, block or rank holds the row.
+"""
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.kernels.jit import kernel
+from hpcclust.kernels.metrics import WIDTH, finished, raw_tile
+from hpcclust.kernels.simd import load, splat, store
+from hpcclust.kernels.tiles import HEIGHT
+
+
+@kernel
+def add_distance_sums(
+    metric: int, panels: Array, others: Array, picks: Array, runs: tuple, stretch: int, sums: Array
+) -> None:
+    """sums[panel, group, lane]. All panels meet `stretch` others at a time; a run closes where those end."""
+    closes, groups = runs
+    depth = others.shape[1]
+    for start in range(0, len(others), stretch):
+        for panel in range(len(panels)):
+            total = splat(0.0, WIDTH)
+            for first in range(start, min(start + stretch, len(others)), HEIGHT):
+                tile = raw_tile(metric, panels, panel * depth * WIDTH, others, picks, first)
+                for place in range(HEIGHT):
+                    other = np.uint64(first + place)
+                    total += finished(metric, tile[place], depth)
+                    if closes[other]:
+                        for group in groups[other]:
+                            if group >= 0:
+                                at = (panel * sums.shape[1] + group) * WIDTH
+                                store(sums, at, load(sums, at, WIDTH) + total)
+                        total = splat(0.0, WIDTH)
+
+
+@kernel
+def add_matrix_sums(rows: Array, first_row: int, columns: Array, runs: tuple, sums: Array) -> None:
+    """sums[row, group] from rows of a distance matrix, without its diagonal."""
+    closes, groups = runs
+    for row in range(len(rows)):
+        total = 0.0
+        for other in range(len(columns)):
+            if columns[other] != first_row + row:
+                total += rows[row, np.uint64(columns[other])]
+            if closes[other]:
+                for group in groups[other]:
+                    if group >= 0:
+                        sums[row, group] += total
+                total = 0.0

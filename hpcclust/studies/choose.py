@@ -1,0 +1,234 @@
+"""Choosing the number of clusters: fit each k, score them all, keep the best."""
+
+import itertools
+import numbers
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from hpcclust.arrays import Array
+from hpcclust.data.dataset import Dataset
+from hpcclust.engine.driver import Stage, State, Step, stage_for_fit
+from hpcclust.engine.estimator import Clusterer
+from hpcclust.engine.metrics import check_metric
+from hpcclust.errors import InputError
+from hpcclust.io.results import LabelShare
+from hpcclust.registry import method_name
+from hpcclust.studies.labelling import Labelling, scored_rows
+from hpcclust.studies.scores import Spread
+from hpcclust.studies.silhouette import planned_sample, silhouettes
+
+# criterion: 1 if higher is better, -1 if lower
+CRITERIA = {"silhouette": 1, "cluster_silhouette": 1, "calinski_harabasz": 1, "davies_bouldin": -1}
+SILHOUETTES = ("silhouette", "silhouette_error", "cluster_silhouette", "cluster_silhouette_error")
+COLUMNS = ("k", "objective", *SILHOUETTES, "calinski_harabasz", "davies_bouldin")
+MAX_KS = 10_000
+SCORED_TOGETHER = 32  # clusterings whose exact silhouettes share one set of distances
+
+
+class Choice(NamedTuple):
+    best_k: int
+    scores: dict[int, float]  # the criterion for each k
+    model: Any  # fitted with `best_k`
+    table: dict[str, Array]  # "k", "objective" and every score, one entry for each k
+    criterion: str
+    notes: list[str]
+
+
+def choose_k(
+    estimator: Any,
+    X: Any,
+    ks: Iterable[int],
+    *,
+    criterion: str = "silhouette",
+    metric: str | None = None,
+    sample_size: int | None = None,
+    sample_weight: Any = None,
+) -> Choice:
+    """Fit copies of `estimator` with each of `ks` clusters, and keep the best. Collective for a Dataset.
+
+    `criterion` is "silhouette", "cluster_silhouette" (averaged within each cluster, then over clusters),
+    "calinski_harabasz" or "davies_bouldin"; the lowest k wins a tie. Silhouettes use the estimator's
+    metric unless `metric` is given, and `sample_size` as `silhouette` does. `sample_weight` goes to the
+    fits; scores count each row once. The table is also left on the model, as `k_scores_`.
+    """
+    fits = _Fits(estimator, X, sample_weight)
+    team = fits.data.team
+    with team.together():
+        wanted = checked_ks(ks, fits.data.n_rows)
+    metric = metric or fits.settings.get("metric") or "euclidean"
+    team.require_same((wanted, criterion, metric), "the range of k, the criterion and the metric")
+    if criterion not in CRITERIA:
+        raise InputError(f"the criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}")
+    if metric == "precomputed" and criterion not in SILHOUETTES:
+        raise InputError(f"{criterion} needs the clusters' means, which a precomputed matrix does not give")
+    check_metric(fits.data, metric)
+    size = planned_sample(fits.data, metric, sample_size)
+    together = SCORED_TOGETHER if size is None else 1
+
+    def step(state: State) -> Step:
+        batch = wanted[len(state["table"]["k"]) :][:together]
+        models = {k: fits.model(k, stage, seed) for k in batch}
+        table = _scored(fits.scored_space(models[batch[0]]), models, metric, size, seed)
+        table = {name: np.concatenate([state["table"][name], table[name]]) for name in COLUMNS}
+        best_k = _best_k(table, criterion)
+        best = fits.keep(models[best_k]) if best_k in models else state["best"]
+        return Step({"table": table, "best": best}, {}, batch[-1] == wanted[-1])
+
+    with stage_for_fit(team) as stage:
+        asked = {"ks": wanted, "criterion": criterion, "scoring metric": metric, "sample_size": size}
+        seed = stage.begin_fit(
+            fits.data.with_weights(sample_weight), fits.settings | asked, fits.random_state
+        )
+        start = {"table": {name: np.empty(0, int if name == "k" else float) for name in COLUMNS}, "best": {}}
+        state = stage.iterate(lambda: start, step, -(-len(wanted) // together)).state
+        table = {name: state["table"][name] for name in COLUMNS}
+        if (best_k := _best_k(table, criterion)) is None:
+            raise InputError("every fit put all rows in one cluster, so there is nothing to score")
+        model = fits.kept or fits.restored(best_k, seed, state["best"])
+    notes = _notes(table, criterion, best_k)
+    model.k_scores_, model.k_criterion_ = table, criterion
+    model.notes_ = [*getattr(model, "notes_", ()), *notes]
+    scores = dict(zip(wanted, table[criterion].tolist(), strict=True))
+    return Choice(best_k, scores, model, table, criterion, notes)
+
+
+def checked_ks(ks: Iterable[int], n_rows: float = np.inf) -> list[int]:
+    """The different ks in ascending order."""
+    if not isinstance(ks, Iterable):
+        raise InputError(f"ks must be the numbers of clusters to try, such as range(2, 21), not {ks!r}")
+    listed = list(itertools.islice(ks, MAX_KS + 1))
+    if not listed:
+        raise InputError("the range of k is empty")
+    if len(listed) > MAX_KS:
+        raise InputError(f"the range of k is past the limit of {MAX_KS:,} values")
+    for k in listed:
+        if not isinstance(k, numbers.Integral) or k < 1:
+            raise InputError(f"every k must be a positive whole number, not {k!r}")
+    if max(listed) < 2:
+        raise InputError("one cluster has no silhouette or other score: the range of k must reach 2")
+    if max(listed) > n_rows:
+        raise InputError(f"the range of k reaches {max(listed)}, but there are only {n_rows} rows")
+    return sorted(set(map(int, listed)))
+
+
+class _Fits:
+    """Copies of one estimator for different k, fitted now or restored from a checkpoint."""
+
+    def __init__(self, estimator: Any, X: Any, sample_weight: Any) -> None:
+        self._estimator, self._is_ours = estimator, isinstance(estimator, Clusterer)
+        self.settings, name = estimator.get_params(deep=False), type(estimator).__name__
+        if "n_clusters" not in self.settings:
+            raise InputError(f"{name} has no n_clusters to choose")
+        if isinstance(X, Dataset) and not self._is_ours:
+            raise InputError(f"{name} is not an hpcclust estimator, so it needs an array and not a Dataset")
+        del self.settings["n_clusters"]
+        self._is_seeded = "random_state" in self.settings
+        self.random_state = self.settings.pop("random_state", 0)
+        self.settings["method"] = method_name(estimator) if self._is_ours else name
+        if self._is_ours and isinstance(X, np.ndarray) and X.dtype.kind == "f":
+            X = Dataset.private(X)  # checked once, and its fits join this run
+        self.data = scored_rows(clone(estimator)._dataset(X, reset=True) if self._is_ours else X)
+        self._input, self._options = X, {} if sample_weight is None else {"sample_weight": sample_weight}
+        self._shared: dict[str, Any] = {}
+        self.kept: Any = None
+
+    def _unfitted(self, k: int, seed: int) -> Any:
+        seeding = {"random_state": seed if self._is_ours else seed % 2**32} if self._is_seeded else {}
+        return clone(self._estimator).set_params(n_clusters=k, **seeding)
+
+    def _fitted(self, k: int, seed: int) -> Any:
+        model = self._unfitted(k, seed)
+        if hasattr(model, "_fit_sharing") and not self._options:
+            return model._fit_sharing(self._input, self._shared)
+        return model.fit(self._input, **self._options)
+
+    def model(self, k: int, stage: Stage, seed: int) -> Any:
+        fresh = []
+
+        def fit(child: Stage) -> State:
+            with child.active():
+                fresh.append(self._fitted(k, seed))
+            return self._stored(fresh[0])
+
+        stored = stage.once(f"k={k}", fit)
+        return fresh[0] if fresh else self.restored(k, seed, stored)
+
+    def keep(self, model: Any) -> State:
+        self.kept = model
+        return self._stored(model)
+
+    def _stored(self, model: Any) -> State:
+        """Labels belong to ranks, so they are predicted again on resuming."""
+        names = [name for name in vars(model) if name.endswith("_") and name != "labels_"]
+        return {name: getattr(model, name) for name in names} if self._is_ours else {}
+
+    def restored(self, k: int, seed: int, stored: State) -> Any:
+        if not self._is_ours:
+            return self._fitted(k, seed)
+        model, data = self._unfitted(k, seed), self.data
+        vars(model).update(stored, _share=LabelShare(data.team, data.start, data.n_rows))
+        model.labels_ = model.predict(self._input)
+        return model
+
+    def scored_space(self, model: Any) -> Dataset:
+        """A method whose rows are not plain coordinates says where its clusters are to be measured."""
+        if "space" not in self._shared:
+            self._shared["space"] = (
+                model._scored_space(self.data) if hasattr(model, "_scored_space") else self.data
+            )
+        return self._shared["space"]
+
+
+def _scored(
+    data: Dataset, models: dict[int, Any], metric: str, size: int | None, seed: int
+) -> dict[str, Array]:
+    """Rows labelled -1 are left out. A fit with one cluster has NaN for its scores."""
+    labellings = [Labelling(data, model.labels_, ignore=-1) for model in models.values()]
+    places = [place for place, labelling in enumerate(labellings) if len(labelling) > 1]
+    table = {name: np.full(len(models), np.nan) for name in COLUMNS}
+    table["k"] = np.array(list(models))
+    table["objective"][:] = [getattr(model, "inertia_", np.nan) for model in models.values()]
+    for place, found in zip(
+        places, silhouettes(data, [labellings[i] for i in places], metric, size, seed), strict=True
+    ):
+        scores = dict(zip(SILHOUETTES, found[:4], strict=True))
+        if metric != "precomputed":
+            spread = Spread(labellings[place])
+            scores.update(
+                calinski_harabasz=spread.calinski_harabasz(), davies_bouldin=spread.davies_bouldin()
+            )
+        for name, score in scores.items():
+            table[name][place] = score
+    return table
+
+
+def _best_k(table: dict[str, Array], criterion: str) -> int | None:
+    merits = CRITERIA[criterion] * table[criterion]
+    return None if np.isnan(merits).all() else int(table["k"][np.nanargmax(merits)])
+
+
+def _notes(table: dict[str, Array], criterion: str, best_k: int) -> list[str]:
+    scored = table["k"][~np.isnan(table[criterion])]
+    notes = []
+    if best_k in (scored[0], scored[-1]):
+        advice = "a better one may lie outside it"
+        if best_k == 2 < scored[-1]:
+            advice = "no score can tell whether the rows form clusters at all"
+        notes.append(
+            f"the best k, {best_k}, is at the edge of the range {scored[0]} to {scored[-1]}; {advice}"
+        )
+    if (table["silhouette_error"] > 0).any():
+        notes.append(
+            "the silhouettes are estimates from a sample of every cluster, given with their standard errors"
+        )
+        if criterion in SILHOUETTES:
+            values, errors, best = table[criterion], table[f"{criterion}_error"], table["k"] == best_k
+            close = table["k"][~best & (values[best] - values < 2 * np.hypot(errors[best], errors))]
+            if len(close):
+                notes.append(
+                    f"k = {', '.join(map(str, close))} came within two standard errors of k = {best_k}"
+                )
+    return notes

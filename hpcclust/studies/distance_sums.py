@@ -1,0 +1,44 @@
+"""Sums of distances to groups of rows, from which all silhouettes are made."""
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.engine.metrics import Points, as_panels, in_order
+from hpcclust.engine.screens import round_up
+from hpcclust.kernels.metrics import WIDTH
+from hpcclust.kernels.silhouette import add_distance_sums, add_matrix_sums
+
+STRETCH_VALUES = 1 << 15  # of the others, which stay in the L2 cache
+
+
+class DistanceSums:
+    """groups[other, :] lists the groups that each of `others` is in, or -1. Keep equal lists adjacent."""
+
+    def __init__(self, others: Points, groups: Array, n_groups: int) -> None:
+        self._others, self._n_groups, self._picks = others, n_groups, in_order(len(others))
+        self._stretch = round_up(max(1, STRETCH_VALUES // max(1, others.rows.shape[1])), 32)
+        closes = np.zeros(len(self._picks), bool)
+        closes[: len(others)] = np.r_[(groups[1:] != groups[:-1]).any(axis=1), True]
+        closes[self._stretch - 1 : len(others) : self._stretch] = True
+        self._runs = closes, np.ascontiguousarray(groups, np.int32)
+
+    def of(self, rows: Array, first_row: int = 0) -> Array:
+        """sums[row, group]. `first_row` places the rows of a precomputed matrix within it."""
+        others = self._others
+        if others.metric == "precomputed":
+            sums = np.zeros((len(rows), self._n_groups))
+            add_matrix_sums(rows, first_row, others.indices, self._runs, sums)
+            return sums
+        panels = as_panels(others.facing(rows))
+        sums = np.zeros((len(panels), self._n_groups, WIDTH))
+        add_distance_sums(others.code, panels, others.prepared, self._picks, self._runs, self._stretch, sums)
+        return sums.transpose(0, 2, 1).reshape(-1, self._n_groups)[: len(rows)]
+
+
+def widths(within: Array, between: Array) -> Array:
+    """Silhouettes from the mean distances to the own and the nearest other cluster.
+
+    A row alone in its cluster, whose `within` is NaN, gets 0, as does one at distance 0 from both.
+    """
+    larger = np.maximum(within, between)
+    return np.divide(between - within, larger, out=np.zeros_like(larger), where=larger > 0)

@@ -1,0 +1,59 @@
+"""Every row's silhouette, for one clustering or for many at the price of little more than one."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.data.block import Block
+from hpcclust.data.dataset import Dataset
+from hpcclust.engine.metrics import Points
+from hpcclust.studies.distance_sums import DistanceSums, widths
+from hpcclust.studies.labelling import Labelling
+
+CHUNK_VALUES = 1 << 20  # of the rows that visit all ranks at once
+SUM_VALUES = 1 << 24  # rows x clusters whose sums are held at once
+MIN_CLUSTERS = 16
+
+
+def exact_widths(data: Dataset, labellings: Sequence[Labelling], metric: str) -> Array:
+    """Collective. [labelling, row] for this rank's rows; NaN for a row that is in no cluster."""
+    # The clusters of all labellings are numbered in one sequence.
+    firsts = np.cumsum([0, *map(len, labellings)])
+    numbers = np.stack([labelling.numbers(slice(None)) for labelling in labellings], axis=1)
+    clusters = np.where(numbers >= 0, numbers + firsts[:-1], -1)
+    sizes = np.concatenate([labelling.sizes for labelling in labellings])
+    owners = np.repeat(np.arange(len(labellings)), np.diff(firsts))
+    within, between = np.full(clusters.T.shape, np.nan), np.full(clusters.T.shape, np.inf)
+    step = max(MIN_CLUSTERS, SUM_VALUES // data.n_rows)
+    for low in range(0, len(sizes), step):
+        chosen = range(low, min(low + step, len(sizes)))
+        for cluster, sums in zip(chosen, _sums_to(data, metric, clusters, chosen), strict=True):
+            owner, size = owners[cluster], sizes[cluster]
+            inside = clusters[:, owner] == cluster
+            if size > 1:
+                np.divide(sums, size - 1, out=within[owner], where=inside)
+            np.minimum(between[owner], sums / size, out=between[owner], where=~inside)
+    return np.where(clusters.T >= 0, widths(within, between), np.nan)
+
+
+def _sums_to(data: Dataset, metric: str, clusters: Array, chosen: range) -> Array:
+    """[cluster, row]: from this rank's rows to the chosen clusters, whose rows come by in fixed chunks."""
+    sums = np.zeros((len(chosen), data.n_local))
+
+    def add(to_chunk: DistanceSums, block: Block) -> None:
+        sums[:, data.span(block)] += to_chunk.of(block.rows, block.start).T
+
+    step = max(64, CHUNK_VALUES // (clusters.shape[1] + (0 if metric == "precomputed" else data.n_columns)))
+    for start in range(0, data.n_rows, step):
+        groups = data.team.concatenate(
+            clusters[max(0, start - data.start) : max(0, start + step - data.start)]
+        )
+        groups = np.where((chosen.start <= groups) & (groups < chosen.stop), groups - chosen.start, -1)
+        members = np.flatnonzero((groups >= 0).any(axis=1))
+        if len(members):
+            members = members[np.lexsort(groups[members].T)]
+            to_chunk = DistanceSums(Points.of(data, metric, start + members), groups[members], len(chosen))
+            data.map(functools.partial(add, to_chunk))
+    return sums
