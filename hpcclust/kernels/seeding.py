@@ -4,7 +4,7 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.kernels.draws import uniform
-from hpcclust.kernels.exact import squared_distance
+from hpcclust.kernels.exact import nearest_two, squared_distance
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.simd import fma, lane_sum, load, minimum, splat, store
 
@@ -121,3 +121,43 @@ def merge_cheapest(centers: Array, masses: Array, n_merges: int, partners: Array
             if partners[center] == kept or partners[center] == absorbed:
                 partners[center] = -1
         n_merges -= 1
+
+
+@inlined
+def _regroup(points: Array, masses: Array, centers: Array, sums: Array) -> float:
+    """Move each centre to the mean of its points. Returns the objective before the move."""
+    width, objective = points.shape[1], 0.0
+    for point in range(len(points)):
+        label, distance, _ = nearest_two(points, point, centers)
+        objective += masses[point] * distance
+        sums[label, width] += masses[point]
+        for column in range(width):
+            sums[label, column] += masses[point] * points[point, column]
+    for center in range(len(centers)):
+        for column in range(width):
+            if sums[center, width] > 0:
+                centers[center, column] = sums[center, column] / sums[center, width]
+            sums[center, column] = 0
+        sums[center, width] = 0
+    return objective
+
+
+@kernel
+def try_swaps(points: Array, masses: Array, n_swaps: int, key: int, scratch: tuple, centers: Array) -> None:
+    """Improve `centers` for a few weighted points: put one on a random point, regroup, keep it if better."""
+    trial, sums = scratch
+    least = np.inf
+    for swap in range(n_swaps):
+        moved = swap % len(centers) if swap else -1
+        target = int(uniform(key, swap) * len(points))
+        for center in range(len(centers)):
+            for column in range(centers.shape[1]):
+                trial[center, column] = points[target, column] if center == moved else centers[center, column]
+        objective = np.inf
+        for _ in range(4):
+            objective = _regroup(points, masses, trial, sums)
+        if objective < least:
+            least = objective
+            for center in range(len(centers)):
+                for column in range(centers.shape[1]):
+                    centers[center, column] = trial[center, column]

@@ -5,34 +5,55 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import unwatched
+from hpcclust.engine.means import NearestMeans
 from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.engine.summary import summarize
-from hpcclust.kernels.seeding import merge_cheapest
+from hpcclust.kernels.seeding import merge_cheapest, try_swaps
 from hpcclust.parallel.streams import stream_key
 from hpcclust.partition.lloyd import Lloyd
 
 SURPLUS_STEPS = 4
-SETTLING_STEPS = 20
+SETTLING_STEPS = 40
 
 
 def spread_centers(data: Dataset, n_clusters: int, seed: int) -> Array:
-    """Collective. Seed twice too many centres on a summary, let them settle, and merge the surplus away.
+    """Collective. Seed too many centres on a summary, and merge the surplus away as they settle.
 
     k-means++ alone leaves some clusters without a centre and others with two, which Lloyd cannot undo.
     """
-    summary = summarize(data, max(16384, 64 * n_clusters), seed)
-    sample = summary.dataset()
-    few = summarize(sample, max(4096, 8 * n_clusters), stream_key(seed, "seeds"))
-    centers = few.rows[plus_plus(few.rows, few.weights, 2 * n_clusters + 4, seed)].astype(np.float64)
-    if len(centers) > n_clusters:
-        lloyd = Lloyd(sample, centers)
-        lloyd.nearest.move_to(lloyd.run(unwatched(sample.team), SURPLUS_STEPS, 0).centers)
-        centers = merged(*lloyd.nearest.means(), n_clusters)
+    size = max(16384, 64 * n_clusters, min(data.n_rows // 16, 1024 * n_clusters))
+    is_small = data.team.size == 1 and data.n_rows <= size and not data.is_weighted
+    sample = data if is_small else summarize(data, size, seed).dataset()
+    few = summarize(sample, max(2048, 12 * n_clusters), stream_key(seed, "seeds"))
+    surplus = max(n_clusters, min(24, sample.n_rows // 16))
+    centers = few.rows[plus_plus(few.rows, few.weights, n_clusters + surplus, seed)].astype(np.float64)
+    sample_is_cheap = 4 * sample.n_rows <= data.n_rows
+    for count in (n_clusters + n_clusters // 8,) * (sample_is_cheap and n_clusters >= 32) + (n_clusters,):
+        if len(centers) > count:
+            centers = _reduced(*_settled(sample, centers), count, sample.n_rows, seed)
     # If the summary had too few distinct rows, repeats stand in until Lloyd refills their clusters.
     centers = np.resize(centers, (n_clusters, data.n_columns))
-    if 4 * sample.n_rows > data.n_rows:
+    if not sample_is_cheap:
         return centers
     return Lloyd(sample, centers).run(unwatched(sample.team), SETTLING_STEPS, 1e-3).centers
+
+
+def _reduced(means: Array, masses: Array, count: int, n_rows: int, seed: int) -> Array:
+    """Ward merges, then swaps to undo their greed, for about the price of a few passes over `n_rows`."""
+    centers = merged(means, masses, count)
+    n_swaps = min(12 * count, 8 * (n_rows + 1000) // (count * len(means)))
+    scratch = np.empty_like(centers), np.zeros((len(centers), centers.shape[1] + 1))
+    try_swaps(means[masses > 0], masses[masses > 0], n_swaps, stream_key(seed, "swaps"), scratch, centers)
+    return centers
+
+
+def _settled(sample: Dataset, centers: Array) -> tuple[Array, Array]:
+    """The means and masses after a few of Lloyd's steps. A cluster that falls empty is simply surplus."""
+    nearest = NearestMeans(sample, centers)
+    for _ in range(SURPLUS_STEPS):
+        means, masses = nearest.means()
+        nearest.move_to(np.where(masses[:, None] > 0, means, nearest.centers))
+    return means, masses
 
 
 def merged(centers: Array, masses: Array, count: int) -> Array:
