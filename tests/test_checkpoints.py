@@ -59,7 +59,7 @@ def test_resuming_repeats_no_step(path):
 def test_a_drawn_seed_is_adopted(path):
     stop_fit(hc.KMeans(5), ROWS, path, 6)
     with h5py.File(path) as file:
-        seed = json.loads(file["state/fit 1/seed"][()])
+        seed = json.loads(file["state"][()])["fit 1"]["seed"]
     model = resumed_fit(hc.KMeans(5), ROWS, path)
     assert model.seed_ == seed
     assert_same_fit(model, hc.KMeans(5, random_state=seed).fit(ROWS))

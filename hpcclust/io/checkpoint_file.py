@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,12 +13,12 @@ import h5py
 from hpcclust.errors import InputError
 from hpcclust.io.output import PathLike, draft_of
 from hpcclust.io.results import stamp_format
-from hpcclust.io.tree import read_tree, write_tree
 from hpcclust.parallel.team import Team
 
 log = logging.getLogger("hpcclust")
 
 CHECKPOINT = "hpcclust checkpoint"
+DATASET = "$dataset"
 HEADER_BYTES = 512  # HDF5's user block, which its readers skip
 
 
@@ -26,17 +27,28 @@ def _header(body: bytes) -> bytes:
 
 
 def encode(tree: Mapping[str, Any]) -> bytes:
+    """One JSON text, in which a NumPy value is the name of a dataset. That keeps every type, and is quick."""
     image = io.BytesIO()
+    names: dict[int, str] = {}
     with h5py.File(image, "w", userblock_size=HEADER_BYTES) as file:
+
+        def store(values: Any) -> dict[str, str]:
+            if id(values) not in names:
+                names[id(values)] = f"arrays/{len(names)}"
+                file[names[id(values)]] = values
+            return {DATASET: names[id(values)]}
+
         stamp_format(file, CHECKPOINT)
-        write_tree(file.create_group("state", track_order=True), tree)
+        file["state"] = json.dumps(tree, default=store)
     body = image.getvalue()[HEADER_BYTES:]
     return _header(body) + body
 
 
 def decode(image: bytes) -> dict[str, Any]:
     with h5py.File(io.BytesIO(image), "r") as file:
-        return read_tree(file["state"])
+        return json.loads(
+            file["state"][()], object_hook=lambda node: file[node[DATASET]][()] if DATASET in node else node
+        )
 
 
 class CheckpointFile:
