@@ -16,7 +16,8 @@ from timing import describe_machine, print_header, print_row, timed
 import hpcclust as hc
 from hpcclust.studies.agreement import agreement
 
-METHODS = ("LumerFaieta", "AntClass", "AntTree", "AntClust", "AntForaging")
+METHODS = (hc.LumerFaieta, hc.AntClass, hc.AntTree, hc.AntClust, hc.AntForaging)
+NAMES = [method.__name__ for method in METHODS]
 SEPARATION = 8  # standard deviations between the two nearest centres
 KINDS = ("even", "uneven", "one far off", "in a line", "mixed units")
 # Sets with categories or gaps are for k-prototypes.
@@ -24,6 +25,13 @@ NUMERIC_SETS = (
     "iris wine seeds glass ecoli breast_cancer new_thyroid haberman wholesale "
     "s1 s2 s3 s4 a1 a2 a3 unbalance birch1 aggregation flame jain spiral"
 ).split()
+
+
+class WithoutMerging(hc.AntClass):
+    """The ants of the third stage stay at home, so both k-means stages run but no heaps are merged."""
+
+    def _carry(self, points, weights, whole, *rest):
+        return np.arange(len(points)) if whole else super()._carry(points, weights, whole, *rest)
 
 
 def make_blobs(kind, n_rows, seed):
@@ -53,7 +61,7 @@ def successes(kind, n_rows, seeds, methods=METHODS, **settings):
     for seed in seeds:
         rows, truth = make_blobs(kind, n_rows, seed)
         for method in methods:
-            model = getattr(hc, method)(random_state=seed, **settings).fit(rows)
+            model = method(random_state=seed, **settings).fit(rows)
             counts[method] += (
                 model.n_clusters_ == truth.max() + 1 and agreement(truth, model.labels_).ari >= 0.9
             )
@@ -61,7 +69,7 @@ def successes(kind, n_rows, seeds, methods=METHODS, **settings):
 
 
 def blobs(arguments):
-    print_header(["blobs", "rows", *METHODS])
+    print_header(["blobs", "rows", *NAMES])
     cases = [("even", n_rows) for n_rows in (500, 1000, 30_000, 1_000_000)]
     for kind, n_rows in cases + [(kind, 1000) for kind in KINDS[1:]]:
         print_row([kind, f"{n_rows:,}", *successes(kind, n_rows, arguments.seeds)])
@@ -69,9 +77,10 @@ def blobs(arguments):
 
 def ablation(arguments):
     count = partial(successes, "even", 1000, arguments.seeds)
-    print_header(["setting", *METHODS])
+    print_header(["setting", *NAMES])
     print_row(["defaults", *count()])
     print_row(["ants off: `max_iter=0`", *count(max_iter=0)])
+    print_row(["ants off in stage 3 only", "", *count([WithoutMerging]), *[""] * 3])
     print_row(["no choice by score: `n_colonies=1`", *count(n_colonies=1)])
     for rule in ("classic", "deneubourg"):
         print_row([f'`rule="{rule}"`', *count(METHODS[:1], rule=rule), *[""] * 4])
@@ -80,24 +89,24 @@ def ablation(arguments):
 
 def speed(arguments):
     print(describe_machine())
-    print_header(["rows", *METHODS])
+    print_header(["rows", *NAMES])
     for n_rows, seeds in ((1000, arguments.seeds), (1_000_000, [1])):
         tables = [make_blobs("even", n_rows, seed)[0] for seed in seeds]
         slowest = []
         for method in METHODS:
-            model = getattr(hc, method)(random_state=0).fit(tables[0][:2000])  # compiles
+            model = method(random_state=0).fit(tables[0][:2000])  # compiles
             slowest.append(max(timed(partial(model.fit, rows))[0] for rows in tables))
         print_row([f"{n_rows:,}", *slowest])
 
 
 def labelled(arguments):
-    print_header(["set", "classes", "k-means, given k", *METHODS])
+    print_header(["set", "classes", "k-means, given k", *NAMES])
     for name in NUMERIC_SETS:
         table = pd.read_csv(next((arguments.data / "labelled").glob(f"{name}.csv*")))
         truth = table.pop("label").to_numpy()
         rows, n_classes = table.to_numpy(float), len(set(truth))
         cells = []
-        for make in (partial(hc.KMeans, n_classes), *(getattr(hc, method) for method in METHODS)):
+        for make in (partial(hc.KMeans, n_classes), *METHODS):
             models = [make(random_state=seed).fit(rows) for seed in arguments.seeds[:3]]
             results = [
                 (agreement(truth, model.labels_).accuracy, len(model.cluster_centers_)) for model in models

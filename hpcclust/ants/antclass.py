@@ -57,7 +57,7 @@ class AntClass(AntClusterer):
         self,
         *,
         refine: str = "kmeans",
-        n_colonies: int = 12,
+        n_colonies: int = 16,
         max_iter: int = 2000,
         min_cluster_share: float = 0.01,
         summary_size: int = 1000,
@@ -78,7 +78,9 @@ class AntClass(AntClusterer):
             return Findings(heaps, self.max_iter, False, {"n_heaps_": np.zeros(4, np.int64)})
         everyone = np.ones(habitat.size, bool)
         tidied, _ = self._refined(habitat, heaps, everyone, FIRST_REFINEMENT)
-        merged = habitat.without_small(self._carry(*habitat.means(tidied), True, reach, random)[tidied])
+        merged = habitat.without_small(
+            self._carry(*habitat.means(tidied), True, reach, random)[tidied], reach
+        )
         # Stray heaps stay out, or a far outlier would draw a centre away from its cluster.
         final, converged = merged, False
         if (merged != LOOSE).any():

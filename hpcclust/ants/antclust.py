@@ -28,7 +28,7 @@ class AntClust(AntClusterer):
     def __init__(
         self,
         *,
-        n_colonies: int = 12,
+        n_colonies: int = 16,
         max_iter: int = 40,
         min_cluster_share: float = 0.01,
         summary_size: int = 1000,

@@ -39,7 +39,7 @@ class AntTree(AntClusterer):
         self,
         *,
         max_children: int = 10,
-        n_colonies: int = 12,
+        n_colonies: int = 16,
         max_iter: int = 1000,
         min_cluster_share: float = 0.01,
         summary_size: int = 1000,

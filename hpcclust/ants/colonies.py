@@ -19,7 +19,7 @@ from hpcclust.engine.estimator import RANDOM_STATE, Clusterer, Labeller
 from hpcclust.engine.means import ClusterSums
 from hpcclust.engine.nearest import Assigned, label_once, row_costs
 from hpcclust.engine.summary import summarize
-from hpcclust.parallel.streams import generator, stream_key
+from hpcclust.parallel.streams import generator
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.team import Team
 from hpcclust.parallel.threads import thread_count, thread_map
@@ -56,7 +56,8 @@ class AntClusterer(Clusterer):
     n_colonies : int
         Each has its own random stream, and its own *reach*: the distance below which items are alike.
     min_cluster_share : float
-        A group with less than this share both of the items and of their weight is no cluster.
+        A group with less than this share of the weight is no cluster, unless it has this share of the items
+        and lies apart.
     summary_size : int
         With more rows than this, the ants work on a summary of about this size.
     adapt_units : bool
@@ -131,8 +132,8 @@ class AntClusterer(Clusterer):
 
         def run(number: int) -> State:
             reach = float(reaches[number])
-            findings = self._run_colony(habitat, reach, generator(stream_key(seed, "colony"), number))
-            return {"number": number, "reach": reach, **self._judge(habitat, findings)}
+            findings = self._run_colony(habitat, reach, generator(seed, "colony", number))
+            return {"number": number, "reach": reach, **self._judge(habitat, findings, reach)}
 
         def run_batch(state: State) -> Step:
             history = state["history"]
@@ -148,8 +149,8 @@ class AntClusterer(Clusterer):
         history = {"score": np.empty(0), "n_clusters": np.empty(0, np.int64), "reach": np.empty(0)}
         return stage.iterate(lambda: {"best": {"score": np.inf}, "history": history}, run_batch).state
 
-    def _judge(self, habitat: Habitat, findings: Findings) -> State:
-        members = habitat.without_small(findings.labels)
+    def _judge(self, habitat: Habitat, findings: Findings, reach: float) -> State:
+        members = habitat.without_small(findings.labels, reach)
         while True:
             if (members == LOOSE).all():
                 members = np.zeros(habitat.size, np.int32)
@@ -159,7 +160,7 @@ class AntClusterer(Clusterer):
             is_deserted = (members != LOOSE) & ~np.isin(members, labels)
             if not is_deserted.any():
                 break
-            members = habitat.without_small(np.where(is_deserted, LOOSE, members))
+            members = habitat.without_small(np.where(is_deserted, LOOSE, members), reach)
         return {
             "members": members,
             "n_clusters": int(members.max()) + 1,

@@ -29,7 +29,7 @@ class AntForaging(AntClusterer):
     def __init__(
         self,
         *,
-        n_colonies: int = 12,
+        n_colonies: int = 16,
         max_iter: int = 50,
         min_cluster_share: float = 0.01,
         summary_size: int = 1000,

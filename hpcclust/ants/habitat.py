@@ -14,8 +14,8 @@ LOOSE = -1  # the label of an item in no cluster
 
 # Reaches are sought between these shares of all pairs, on a ladder that is even in log-odds.
 LEAST_PAIR_SHARES = (1e-4, 0.01)  # within these, the share of the smallest cluster allowed
-MOST_PAIR_SHARE = 0.9
-N_RUNGS = 64
+MOST_PAIR_SHARE = 0.99
+N_RUNGS = 85
 MOST_PAIRS = 1 << 17
 
 
@@ -51,11 +51,19 @@ class Habitat:
         bands = zip(np.floor(edges[:-2]).astype(int), np.ceil(edges[2:]).astype(int), strict=True)
         return np.array([middles[low + emptiness[low:high].argmax()] for low, high in bands])
 
-    def without_small(self, labels: Array) -> Array:
-        """Clusters numbered from 0, heaviest first. Items of those too small in count and mass come loose."""
+    def without_small(self, labels: Array, reach: float) -> Array:
+        """Clusters numbered from 0, heaviest first. The items of those that are too small come loose.
+
+        A summary has many light items both for a rare group and for the fringe of a large one. So a group
+        that is large in count alone stays only if it is out of reach of those that are large in mass.
+        """
         names, labels = np.unique(labels, return_inverse=True)
         counts, masses = np.bincount(labels), np.bincount(labels, self.weights)
-        is_large = (np.maximum(counts, masses) >= max(self._least_share * self.size, 2)) & (names != LOOSE)
+        least = max(self._least_share * self.size, 2)
+        is_large = (masses >= least) & (names != LOOSE)
+        heavy_items = np.flatnonzero(is_large[labels])
+        for light in np.flatnonzero((counts >= least) & (masses < least) & (names != LOOSE)):
+            is_large[light] = (self.distances[labels == light][:, heavy_items] > reach).all()
         kept = np.flatnonzero(is_large)
         numbers = np.full(len(names), LOOSE, np.int32)
         numbers[kept[np.argsort(-masses[kept], kind="stable")]] = np.arange(len(kept))

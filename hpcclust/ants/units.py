@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcclust.arrays import Array
+from hpcclust.data.survey import SMALLEST_SCALE
 
 CLOSE_SHARE = 0.05  # of all pairs
 LEAST_CLOSE_PAIRS = 30
@@ -48,7 +49,7 @@ def _column_units(rows: Array, steps: Array, adapt: bool, random: np.random.Gene
     first = random.integers(n_rows, size=n_pairs)
     second = (first + random.integers(1, n_rows, size=n_pairs)) % n_rows
     gaps = np.abs(rows[first] - rows[second]).T
-    typical = np.maximum(np.median(gaps, axis=1), steps)
+    typical = np.maximum(np.median(gaps, axis=1), steps).clip(min=SMALLEST_SCALE)
     common = np.full(width, typical.max())
     if not adapt:
         return common
