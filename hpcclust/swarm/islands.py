@@ -186,6 +186,7 @@ class _Passage:
             deadline = self._began + stops.time_limit - stops.reserve(generation + 1)
 
         def work(place: int) -> Found | None:
+            team.poll()
             if working_clock() >= deadline:
                 return None
             island, number, task = jobs[place]

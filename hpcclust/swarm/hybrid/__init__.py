@@ -1,0 +1,1 @@
+"""The default searches, in which the swarm proposes and a descent finishes."""

@@ -1,0 +1,114 @@
+"""The k-means objective of the searches. A centre is a float64 point."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial.distance import cdist
+
+from hpcclust.arrays import Array
+from hpcclust.engine.plus_plus import plus_plus
+from hpcclust.engine.screens import round_up
+from hpcclust.kernels.descent.layout import EFFORT, PASSES, STRIPE
+from hpcclust.kernels.descent.surplus import take_census
+from hpcclust.kernels.descent.trials import Trials, attempt, jump
+from hpcclust.kernels.seeding import TRIALS, merge_cheapest
+from hpcclust.parallel.threads import PerThread
+from hpcclust.swarm.kmeans_arrays import as_points, as_stripes, new_trials
+from hpcclust.swarm.lockstep import kernel_key
+
+# Work is counted in rough CPU cycles. A task does TASK_WORK, within these numbers of passes over all rows.
+TASK_WORK = 6_000_000
+FEWEST_PASSES, MOST_PASSES = 8, 50
+CALL_WORK = 100_000  # of the Python around an attempt
+UNDISTURBED = 0.01  # a centre that would move less than this, in squared radii, is left to the descent
+
+
+class KMeansObjective:
+    def __init__(self, rows: Array, weights: Array, n_clusters: int) -> None:
+        self.n_clusters = n_clusters
+        self._points = points = as_points(rows, weights, n_clusters)
+        self._trials = PerThread(lambda: new_trials(points, n_clusters))
+        one_pass = len(rows) * (130 + round_up(n_clusters, STRIPE) // STRIPE * (8 + 2 * rows.shape[1]))
+        self._quota = min(max(TASK_WORK, FEWEST_PASSES * one_pass), MOST_PASSES * one_pass)
+        self._seeding = TRIALS, 2 * one_pass  # in passes and in work
+
+    def start(self, allowance: int, random: Generator) -> "KMeansWalk":
+        rows, weights = self._points.rows, self._points.weights
+        if allowance <= 2 * TRIALS:
+            return self.walk(random.choice(rows, self.n_clusters, replace=False), allowance)
+        seeds = np.resize(plus_plus(rows, weights, self.n_clusters, kernel_key(random)), self.n_clusters)
+        return KMeansWalk(self._trials.get(), rows[seeds], allowance, self._quota, self._seeding)
+
+    def walk(self, centers: Array, allowance: int) -> "KMeansWalk":
+        return KMeansWalk(self._trials.get(), centers, allowance, self._quota, (0, 0))
+
+    def gaps(self, first: Array, second: Array) -> Array:
+        return cdist(first, second, "sqeuclidean")
+
+    def blend(self, centers: Array, targets: Array, shares: Array) -> Array:
+        return centers + shares[:, None] * (targets - centers)
+
+
+class KMeansWalk:
+    """It works in its thread's `trials`, and wipes them first, so that earlier walks leave no trace."""
+
+    def __init__(
+        self, trials: Trials, centers: Array, allowance: int, quota: int, spent: tuple[int, int]
+    ) -> None:
+        self._trials, self._partition, self._spent = trials, trials.partition, trials.scratch.spent
+        self._allowance, self._quota = int(allowance), int(quota)
+        self._spent[:] = spent
+        trials.partition.clocks.fill(0)
+        trials.kept_costs.fill(np.nan)
+        self._attempt(np.arange(len(centers)), centers, np.inf)
+
+    @property
+    def solution(self) -> Array:
+        return self._partition.means.copy()
+
+    @property
+    def value(self) -> float:
+        return float(self._partition.costs.sum())
+
+    @property
+    def n_evals(self) -> int:
+        return int(self._spent[PASSES])
+
+    @property
+    def tired(self) -> bool:
+        return self._spent[PASSES] >= self._allowance or self._spent[EFFORT] >= self._quota
+
+    def attempt(self, dropped: Array, added: Array) -> bool:
+        self._spent[EFFORT] += CALL_WORK
+        if len(added) > len(dropped) and self.n_evals + 1 < self._allowance:
+            dropped, added = self._without_surplus(dropped, added)
+        if self.n_evals >= self._allowance or not len(dropped):
+            return False
+        return self._attempt(dropped, added[: len(dropped)], self.value)
+
+    def jump(self, counts: Array, random: Generator) -> None:
+        counts = np.clip(counts, 1, len(self._partition.means)).astype(np.int64)
+        jump(self._trials, counts, kernel_key(random), self._allowance, self._quota)
+
+    def _attempt(self, places: Array, centers: Array, goal: float) -> bool:
+        count = len(places)
+        self._trials.places[:count], self._trials.centers[:count] = places, centers
+        return attempt(self._trials, count, goal, self._allowance, self._quota)
+
+    def _without_surplus(self, dropped: Array, added: Array) -> tuple[Array, Array]:
+        """The places that change, and their centres, once the added take rows and Ward merges make room."""
+        points, partition, k = self._trials.points, self._partition, len(self._partition.means)
+        added = added[:k]
+        pool, masses = np.vstack([partition.means, added]), np.append(partition.masses, np.zeros(len(added)))
+        masses[dropped] = 0
+        table = as_stripes(added - points.origin, points.coarse.dtype)
+        take_census(points, partition, self._trials.scratch, table, pool, masses)
+        surplus = max(0, int(np.count_nonzero(masses)) - k)
+        merge_cheapest(pool, masses, surplus, np.full(len(pool), -1), np.zeros(len(pool)))
+        self._spent[EFFORT] += 2 * CALL_WORK + len(pool) * (len(pool) + 3 * surplus) * (
+            15 + pool.shape[1] // 2
+        )
+        vacant, newcomers = np.flatnonzero(masses[:k] == 0), k + np.flatnonzero(masses[k:])
+        pool[vacant[: len(newcomers)]] = pool[newcomers]
+        shifts = np.square(pool[:k] - partition.means).sum(axis=1) * partition.masses
+        places = np.flatnonzero(shifts > UNDISTURBED * partition.costs)
+        return places, pool[places]

@@ -1,0 +1,116 @@
+"""From all rows to a k-means search set, and from the islands' elites back to all rows."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.data.block import read_only
+from hpcclust.data.dataset import Dataset
+from hpcclust.engine.driver import Stage, State, working_clock
+from hpcclust.engine.estimator import Labeller
+from hpcclust.engine.nearest import NearestCenters, label_once
+from hpcclust.engine.summary import summarize
+from hpcclust.kernels.survey import hash_rows
+from hpcclust.partition.lloyd import Lloyd
+from hpcclust.swarm.kmeans_objective import KMeansObjective
+
+MOST_ROWS, MOST_VALUES = 1 << 18, 1 << 21  # up to which the islands search all rows
+MOST_ELITES = 4
+TRIAL_STEPS = 2  # of Lloyd's over all rows, by which the elites of a summary are told apart
+MOST_STEPS = 300
+TOLERANCE = 1e-6
+
+
+def search_size(n_rows: int, n_columns: int, n_clusters: int) -> int:
+    """How many rows the islands search."""
+    if n_rows <= MOST_ROWS and n_rows * n_columns <= MOST_VALUES:
+        return n_rows
+    size = min(max(512 * n_clusters, 1 << 14), max(64 * n_clusters, 1 << 16))
+    return min(size, max(8 * MOST_VALUES // n_columns, 8 * n_clusters))
+
+
+class KMeansProblem:
+    """`rows` and `weights` are the search set, in which repeated rows are one.
+
+    With `counts_evals`, a search of all rows is not refined, since those passes would be evaluations too.
+    """
+
+    def __init__(self, data: Dataset, n_clusters: int, seed: int, counts_evals: bool = False) -> None:
+        self._data, self._n_clusters = data, n_clusters
+        size, started = search_size(*data.shape, n_clusters), working_clock()
+        summary = summarize(data, size, seed)
+        self._summary_seconds = working_clock() - started
+        self.rows, self.weights = _without_repeats(summary.rows, summary.weights)
+        self._is_sample = size < data.n_rows
+        self._refines = self._is_sample or not counts_evals
+        self._nearest: NearestCenters | None = None
+        self.notes = self._is_sample * [
+            f"the islands searched a weighted sample of {len(summary.rows):,} rows, to which their history "
+            "and any target refer; the result was refined and scored on all rows"
+        ]
+
+    @functools.cached_property
+    def objective(self) -> KMeansObjective:
+        # If a sample has too few distinct rows, repeats stand in until Lloyd refills their clusters.
+        return KMeansObjective(self.rows, self.weights, min(self._n_clusters, len(self.rows)))
+
+    def _effort(self, n_generations: int) -> tuple[int, int]:
+        """The elites to try and the steps for the best. A short search gets a short refinement."""
+        n_elites = min(MOST_ELITES, 1 + n_generations // 8) if self._is_sample else 1
+        return n_elites, min(MOST_STEPS, 1 + n_generations) * self._refines
+
+    def refining_seconds(self, n_generations: int) -> float:
+        n_elites, n_steps = self._effort(n_generations)
+        if not self._is_sample:
+            return 0.002 + 1e-10 * self._data.n_rows * (self._n_clusters + 100) * (self._data.n_columns + 4)
+        # Summarising took about two passes with 32 centres. A step scans only the rows in doubt.
+        one_pass = self._summary_seconds * (0.25 + self._n_clusters / 256)
+        return one_pass * (1 + 3 * n_elites + n_steps / 3)
+
+    def refine(self, elites: Array, n_generations: int, stage: Stage) -> dict[str, Any]:
+        n_elites, n_steps = self._effort(n_generations)
+        starts = [
+            np.resize(elite, (self._n_clusters, elite.shape[1])) for elite in _distinct(elites)[:n_elites]
+        ]
+        if len(starts) > 1:
+            tried = [
+                stage.once(f"elite {number + 1}", functools.partial(self._refined, start, TRIAL_STEPS))
+                for number, start in enumerate(starts)
+            ]
+            starts = [min(tried, key=lambda found: found["inertia_"])["cluster_centers_"]]
+        return stage.once("best", functools.partial(self._refined, starts[0], n_steps))
+
+    def _refined(self, centers: Array, n_steps: int, stage: Stage) -> State:
+        self._nearest = None
+        lloyd = Lloyd(self._data, centers)
+        descent = lloyd.run(stage, n_steps, TOLERANCE if self._is_sample else 0)
+        # Labels and objective belong to the centres as they are returned, in the data's type.
+        centers = descent.centers.astype(self._data.dtype)
+        self._nearest = lloyd.nearest
+        self._nearest.move_to(centers)
+        return {"cluster_centers_": centers, "inertia_": self._nearest.objective()}
+
+    def labeller_for(self, centers: Array) -> Labeller:
+        """Collective. The bounds that refining left make labelling cheap."""
+        nearest = self._nearest
+        if nearest is None or not np.array_equal(nearest.centers, centers):
+            return label_once(self._data, centers)
+        return lambda block: nearest.assign(block).labels
+
+
+def _without_repeats(rows: Array, weights: Array) -> tuple[Array, Array]:
+    hashes = np.empty(len(rows), np.uint64)
+    hash_rows(read_only(rows), hashes)
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return rows[firsts[order]], np.bincount(groups, weights)[order]
+
+
+def _distinct(elites: Array) -> list[Array]:
+    """The first of each set of centres, in whatever order they are."""
+    by_centers: dict[bytes, Array] = {}
+    for elite in elites:
+        by_centers.setdefault(np.sort(elite, axis=0).tobytes(), elite)
+    return list(by_centers.values())
