@@ -20,7 +20,7 @@ class PublishedCuckoo(LockstepSearch):
     """A generation is a Lévy flight and then a discovery for every nest. The first only lays the nests."""
 
     landscape: Landscape
-    n_nests: int = N_NESTS
+    population_size: int = N_NESTS
     discovery: float = 0.25  # Pa
     levy_exponent: float = 1.5
 
@@ -30,7 +30,7 @@ class PublishedCuckoo(LockstepSearch):
     def advance(self, island: State, allowance: int, random: Generator) -> tuple[State, int]:
         landscape = self.landscape
         if not island:
-            nests, values = landscape.settled(landscape.seeds(min(self.n_nests, allowance), random))
+            nests, values = landscape.settled(landscape.seeds(min(self.population_size, allowance), random))
             return {"solutions": nests, "values": values}, len(values)
         nests, values, used = island["solutions"], island["values"], 0
         for propose in (self._flights, self._discoveries):

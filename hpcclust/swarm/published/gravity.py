@@ -27,9 +27,9 @@ class PublishedGravity(LockstepSearch):
     """G and the elite shrink over `cycle_length` generations. Then all agents but the best start anew."""
 
     landscape: Landscape
-    n_agents: int
-    cycle_length: int
-    adaptive: bool  # A2F-GSA
+    population_size: int = 30
+    cycle_length: int = 100
+    adaptive: bool = True  # A2F-GSA
     gravity: float | None = None  # G0 in the landscape's units; None maps the box to the standard one
 
     def __post_init__(self) -> None:
@@ -41,7 +41,7 @@ class PublishedGravity(LockstepSearch):
 
     def advance(self, island: State, allowance: int, random: Generator) -> tuple[State, int]:
         age = island.get("age", 0) % self.cycle_length + 1
-        agents = self.landscape.uniform(self.n_agents, random)
+        agents = self.landscape.uniform(self.population_size, random)
         velocities = np.zeros_like(agents)
         if age > 1:
             moved, velocities = self._moved(island, random)
