@@ -8,6 +8,7 @@ from hpcclust.arrays import Array
 from hpcclust.errors import InputError
 
 MAX_COLUMNS = 1_000_000
+MAX_CENTER_VALUES = 1 << 27  # clusters x columns
 
 
 class Source(Protocol):
@@ -43,3 +44,11 @@ def check_shape(n_rows: int, n_columns: int) -> None:
         raise InputError(f"the data is empty: {n_rows} rows and {n_columns} columns")
     if n_columns > MAX_COLUMNS:
         raise InputError(f"the data has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def check_center_size(n_clusters: int, n_rows: int, n_columns: int) -> None:
+    if n_clusters <= n_rows and n_clusters * n_columns > MAX_CENTER_VALUES:
+        raise InputError(
+            f"{n_clusters:,} clusters x {n_columns:,} columns is past the limit of "
+            f"{MAX_CENTER_VALUES:,} values in all centres"
+        )

@@ -1,7 +1,9 @@
 """What all methods share: checking, seeding, timing, predicting, saving and loading."""
 
+import contextlib
 import numbers
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -13,11 +15,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
+from hpcclust.data.columns import source_of
 from hpcclust.data.dataset import Dataset
+from hpcclust.data.sample import Sample, draw_sample
+from hpcclust.data.schema import Schema
+from hpcclust.data.source import check_center_size
 from hpcclust.engine.driver import Stage, stage_for_fit
+from hpcclust.engine.intake import encoded, has_text, matched
 from hpcclust.engine.stopwatch import Stopwatch
 from hpcclust.errors import InputError
-from hpcclust.io.results import LabelShare, read_result, write_result
+from hpcclust.io.csv_output import write_csv
+from hpcclust.io.labels import LabelShare
+from hpcclust.io.results import read_result, write_result
 from hpcclust.parallel.threads import thread_count
 from hpcclust.registry import METHODS, method_name, resolve
 
@@ -34,7 +43,7 @@ RANDOM_STATE = [
     None,
 ]
 
-MAX_CENTER_VALUES = 1 << 27  # clusters x columns
+ROW_NUMBERS = ("medoid_indices_", "item_indices_")  # fitted attributes that must count dropped rows too
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -45,6 +54,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {}
+    _takes_categories = False
+    _takes_known_labels = False
 
     def _fit(self, data: Dataset, stage: Stage, seed: int) -> Labeller:
         """Set `cluster_centers_`, `inertia_`, `n_iter_`, `converged_` and `history_`.
@@ -75,7 +86,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             self.seed_ = stage.begin_fit(data, {"method": method_name(self), **parameters}, random_state)
             self.notes_: list[str] = []
             self.labels_ = data.per_row(self._fit(data, stage, self.seed_), np.int32)
-        self._share: LabelShare | None = LabelShare(team, data.start, data.n_rows)
+        self._share: LabelShare | None = LabelShare(team, data.start, data.n_rows, source_of(data))
         self.run_ = {
             "input": {"n_rows": data.n_rows, "n_columns": data.n_columns, "dtype": data.dtype.name}
             | dict(data.description),
@@ -83,18 +94,78 @@ class Clusterer(ClusterMixin, BaseEstimator):
             "threads": thread_count(),
             "timings": stopwatch.read(reading=data.read_seconds),
         }
+        self._fitted_on = None
+        if source := source_of(data):
+            self.sample_ = self._draw_sample(data, self.labels_, with_medoids=True)._asdict()
+            for name in ROW_NUMBERS if source.n_dropped else ():
+                if hasattr(self, name):
+                    with team.together():
+                        setattr(self, name, source.input_numbers(getattr(self, name)))
+        else:
+            # Sampling waits for a save or a plot, so that a small fit does not pay for it.
+            with contextlib.suppress(TypeError):
+                self._fitted_on = weakref.ref(X)
         return self
 
     def predict(self, X: Any) -> Array:
         """The cluster of each row."""
         data = self._fitted_dataset(X)
-        return data.per_row(self._labeller(data), np.int32)
+        labeller = self._labeller(data)
+        with data.team.together():
+            return data.per_row(labeller, np.int32)
+
+    def input_schema(self) -> Schema:
+        """The names of the fitted columns, their categories and their scaling."""
+        self._require_fit()
+        if schema := getattr(self, "schema_", None):
+            return Schema(**schema)
+        if hasattr(self, "feature_names_in_"):
+            return Schema(list(self.feature_names_in_))
+        return Schema.unnamed(self.n_features_in_)
+
+    def centers_table(self) -> dict[str, list[Any]]:
+        """The centres by column, in the user's names, units and categories. `pandas.DataFrame` takes it."""
+        schema = self.input_schema()
+        columns = zip(*schema.readable(self.cluster_centers_), strict=True)
+        return dict(zip(schema.names, map(list, columns), strict=True))
+
+    def save_centers(self, path: str | os.PathLike[str]) -> None:
+        """Write `centers_table` as CSV, a line for each cluster. Collective after a fit of a Dataset."""
+        table, team = self.centers_table(), self._share.team if self._share else None
+        rows = ([cluster, *row] for cluster, row in enumerate(zip(*table.values(), strict=True)))
+        write_csv(path, ["cluster", *table], rows, team, self.run_["input"].get("files", []))
+
+    def sample(self, X: Any = None) -> Sample | None:
+        """Some rows of every cluster: of X if given, else of the fitted data. Collective for a Dataset.
+
+        A fit of a file keeps them. An array is sampled when first needed, and gives None if it is gone.
+        """
+        self._require_fit()
+        if X is not None:
+            data = self._fitted_dataset(X)
+            return self._draw_sample(data, data.per_row(self._labeller(data), np.int32))
+        if not hasattr(self, "sample_"):
+            X = self._fitted_on() if getattr(self, "_fitted_on", None) else None  # type: ignore[misc]
+            if not self._share or self._share.team.any(X is None):
+                return None
+            if (data := self._dataset(X)).n_local != len(self.labels_):
+                return None
+            self.sample_ = self._draw_sample(data, self.labels_, with_medoids=True)._asdict()
+        return Sample(**self.sample_)
+
+    def _draw_sample(self, data: Dataset, labels: Array, with_medoids: bool = False) -> Sample:
+        medoids = getattr(self, "medoid_indices_", ()) if with_medoids else ()
+        return draw_sample(data, labels, self.cluster_centers_, self._categorical_columns(data), medoids)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the labels and the model as HDF5. Collective after a fit of a Dataset."""
+        """Write the labels and the model as HDF5, or the labels alone to a name that ends in .csv or .tsv.
+
+        Collective after a fit of a Dataset.
+        """
         self._require_fit()
         if self._share is None:
-            raise InputError("this copy of the model holds one rank's labels only; save the original")
+            raise InputError("this copy of the model cannot place its labels in the input; save the original")
+        self.sample()
         fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
         parameters = self.get_params(deep=False)
         if not isinstance(parameters.get("random_state"), numbers.Integral | None):
@@ -112,24 +183,55 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _check_parameters(self, data: Dataset) -> None:
         """Refuse settings that are wrong for this data. Must not communicate."""
         self.check_settings()
-        n_clusters = getattr(self, "n_clusters", None) or 1
-        if n_clusters <= data.n_rows and n_clusters * data.n_columns > MAX_CENTER_VALUES:
+        check_center_size(getattr(self, "n_clusters", None) or 1, *data.shape)
+        source, method = source_of(data), type(self).__name__
+        if source and source.schema.categorical and not self._compares_categories():
             raise InputError(
-                f"{n_clusters:,} clusters x {data.n_columns:,} columns is past the limit of "
-                f"{MAX_CENTER_VALUES:,} values in all centres"
+                f"{method} measures numbers, but {source.schema.names[source.schema.categorical[0]]!r} holds "
+                "categories: use --method kprototypes, or name the column in --drop"
             )
+        if source and "known" in source.roles and not self._takes_known_labels:
+            raise InputError(f"{method} cannot use known labels (--known); k-means can")
+
+    def _compares_categories(self) -> bool:
+        return self._takes_categories or getattr(self, "metric", None) == "hamming"
+
+    def _categorical_columns(self, data: Dataset) -> list[int]:
+        """Those that the data declares, and those that the `categorical` parameter names."""
+        schema = getattr(self, "schema_", None) or {}
+        names = schema.get("names") or list(getattr(self, "feature_names_in_", ()))
+        columns, asked = set(schema.get("categorical", ())), getattr(self, "categorical", None)
+        for name in () if asked is None else [asked] if isinstance(asked, str) else asked:
+            if isinstance(name, str) and name in names:
+                column = names.index(name)
+            elif isinstance(name, numbers.Integral) and -data.n_columns <= int(name) < data.n_columns:
+                column = int(name) % data.n_columns
+            else:
+                raise InputError(f"categorical names {name!r}, which is none of the {data.n_columns} columns")
+            columns.add(column)
+        return sorted(columns)
 
     def _dataset(self, X: Any, sample_weight: Any = None, reset: bool = False) -> Dataset:
-        if not isinstance(X, Dataset):
-            rows = validate_data(self, X, reset=reset, dtype="numeric", ensure_all_finite=False)
-            return Dataset.private(rows, sample_weight)
-        if reset:
+        """The rows as the method sees them. Unless `reset`, their columns must match the fitted ones."""
+        if isinstance(X, Dataset):
+            if not reset:
+                return matched(X, self.input_schema()).with_weights(sample_weight)
+            if source := source_of(X):
+                self.schema_ = dict(vars(source.schema))
+                if source.schema.is_named:
+                    self.feature_names_in_ = np.array(source.schema.names, object)
             self.n_features_in_ = X.n_columns
-        elif X.n_columns != self.n_features_in_:
-            raise InputError(
-                f"the data has {X.n_columns} columns, but the model was fitted on {self.n_features_in_}"
-            )
-        return X.with_weights(sample_weight)
+            return X.with_weights(sample_weight)
+        if reset and self._compares_categories() and has_text(X):
+            rows, schema = encoded(X)
+            self.schema_, self.n_features_in_ = dict(vars(schema)), rows.shape[1]
+            if schema.is_named:
+                self.feature_names_in_ = np.array(schema.names, object)
+        elif not reset and hasattr(self, "schema_"):
+            rows, _ = encoded(X, self.input_schema())
+        else:
+            rows = validate_data(self, X, reset=reset, dtype="numeric", ensure_all_finite=False)
+        return Dataset.private(rows, sample_weight)
 
     def _fitted_dataset(self, X: Any, sample_weight: Any = None) -> Dataset:
         self._require_fit()
@@ -142,8 +244,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        if state.get("_share") and state["_share"].team.size > 1:
-            state["_share"] = None  # a communicator cannot be pickled
+        state.pop("_fitted_on", None)
+        if share := state.get("_share"):
+            # Neither a communicator nor the input can be pickled.
+            is_tied = share.team.size > 1 or share.id_name or share.n_input_rows > share.n_rows
+            state["_share"] = None if is_tied else share._replace(source=None)
         return state
 
 
@@ -153,9 +258,9 @@ def _brief(value: Any) -> Any:
 
 def load_model(path: str | os.PathLike[str]) -> Clusterer:
     """The estimator that `save` wrote. Its `labels_` cover all rows, and are read from the file on demand."""
-    method, parameters, fitted = read_result(path)
+    method, parameters, fitted, share = read_result(path)
     if method not in METHODS:
         raise InputError(f"{path} holds the method {method!r}, which this version of hpcclust does not have")
     model = resolve(METHODS[method])(**parameters)
-    vars(model).update(fitted, _share=LabelShare.whole(len(fitted["labels_"])))
+    vars(model).update(fitted, _share=share)
     return model

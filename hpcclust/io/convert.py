@@ -1,0 +1,185 @@
+"""Any input as an HDF5 file that ranks read quickly, written a piece at a time."""
+
+import functools
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.data.options import Options
+from hpcclust.data.selection import listed, select
+from hpcclust.data.table import Table, as_texts, piece_rows, pieces
+from hpcclust.errors import InputError
+from hpcclust.io.conventions import CONVERTED
+from hpcclust.io.load import format_of, open_table
+from hpcclust.io.output import PathLike, draft_of
+from hpcclust.io.parts import expand_paths
+from hpcclust.io.results import stamp_format
+from hpcclust.parallel.threads import thread_count
+from hpcclust.parallel.world import team_for
+
+log = logging.getLogger("hpcclust")
+
+CHUNK_BYTES = 1 << 20
+MAX_THREADS = 4  # one thread splits the text, and cannot keep more than these busy
+Piece = Callable[[], tuple[Table, int, int]]  # makes a table, and gives the range of its rows to take
+
+
+def convert(
+    path: PathLike | Iterable[PathLike],
+    output: PathLike,
+    dataset: str | None = None,
+    comm: Any = None,
+    **options: Any,
+) -> tuple[int, int]:
+    """Collective; rank 0 does the work. Returns the numbers of rows and of columns of numbers.
+
+    The keywords are those of `load`. Loading `output` then gives what loading `path` with them would.
+    """
+    team = team_for(comm)
+    with team.together():
+        given = Options(dataset, **options)
+    paths = team.on_root(lambda: expand_paths(path))
+    with draft_of(output, team, paths) as draft:
+        return team.on_root(
+            lambda: _write(draft, (piece for each in paths for piece in _pieces(each, given)), given)
+        )
+
+
+def _pieces(path: Path, options: Options) -> Iterator[Piece]:
+    if format_of(path, options) != "text":
+        table = open_table(path, options)
+        for first, last in pieces(0, table.n_rows, piece_rows(len(table.columns), table.chunk_rows)):
+            yield functools.partial(lambda *span: (table, *span), first, last)
+        return
+    from hpcclust.io.text import TextReader
+
+    for make in TextReader(path, options, is_workbook=False).pieces():
+        yield functools.partial(lambda make: (piece := make(), 0, piece.n_rows), make)
+
+
+def _write(draft: Path, parts: Iterator[Piece], options: Options) -> tuple[int, int]:
+    if (piece := next(parts, None)) is None:
+        raise InputError("the data is empty: 0 rows")
+    first = piece()
+    n_threads = min(thread_count(), MAX_THREADS)
+    with h5py.File(draft, "w", locking=False) as file, ThreadPoolExecutor(n_threads) as pool:
+        writer = _Writer(file, first[0], options)
+        pending = [pool.submit(writer.parse, lambda: first)]
+        for piece in parts:
+            pending.append(pool.submit(writer.parse, piece))
+            if len(pending) > n_threads:
+                writer.append(pending.pop(0).result())
+        for parsed in pending:
+            writer.append(parsed.result())
+        return writer.n_rows, len(writer.points)
+
+
+class _Writer:
+    """The numbers to cluster go to /points, and each other column that is kept to a dataset of its own."""
+
+    def __init__(self, file: h5py.File, table: Table, options: Options) -> None:
+        options = Options(**(table.defaults | options.given()))
+        self._file, self._options, self._first, self.n_rows = file, options, table, 0
+        # Text is kept, since a later fit may want it as categories, classes or ids.
+        features, categorical, roles, _ = select(table, Options(**(options.given() | {"keep_text": True})))
+        columns, texts = table.columns, {at for at in categorical if table.columns[at].kind == "text"}
+        asked = select(table, options).categorical if options.categorical else set()
+        self.points = [at for at in features if at not in categorical]
+        self._others = sorted({*categorical, *roles.values()} - set(self.points))
+        self._weights = roles.get("weights")
+        self._unwritten = (
+            [] if options.columns else [at for at, each in enumerate(columns) if each.kind != "number"]
+        )
+        self._dtype = max({columns[at].dtype for at in self.points}, default=np.dtype(np.float64))
+        self._datasets: list[h5py.Dataset] = []
+        for note in table.notes:
+            log.warning("%s", note)
+        if unasked := [columns[at].name for at in sorted(texts - asked)]:
+            log.info("kept as text, beside the numbers: %s", listed(unasked))
+
+        stamp_format(file, CONVERTED)
+        defaults = {
+            name: value for name in ("scale", "missing", "keep_text") if (value := getattr(options, name))
+        }
+        defaults |= {role: columns[at].name for role, at in roles.items()}
+        defaults["categorical"] = [columns[at].name for at in sorted(asked)]
+        file.attrs.update(options=json.dumps(defaults), named=table.is_named)
+        for name, positions in (("columns", self.points), ("order", features)):
+            file.create_dataset(name, data=[columns[at].name for at in positions], dtype=h5py.string_dtype())
+        file.create_group("other columns")
+        self._kinds = {at: [columns[at].kind, at not in features] for at in self._others}
+
+    def parse(self, piece: Piece) -> list[Array]:
+        """Any thread may call this."""
+        table, start, stop = piece()
+        positions = self._positions(table)
+        points = np.empty((stop - start, len(self.points)), self._dtype)
+        table.numbers([positions[at] for at in self.points], start, points)
+        if self._options.missing not in ("drop", "mean") and not np.isfinite(points).all():
+            row, place = np.argwhere(~np.isfinite(points))[0].tolist()
+            raise table.unusable(start + row, positions[self.points[place]])
+        parsed = [points]
+        for at in self._others:
+            if at == self._weights:
+                table.numbers([positions[at]], start, weights := np.empty((stop - start, 1)))
+                parsed.append(weights[:, 0])
+            else:
+                parsed.append(table.cells(positions[at], start, stop))
+        return parsed
+
+    def _positions(self, table: Table) -> list[int]:
+        """Where a later piece or file has the columns of the first."""
+        positions = table.positions_of(self._first)
+        for at in self._unwritten:
+            column = table.columns[positions[at]]
+            if column.kind == "number" and at not in self._others and column.name not in self._options.drop:
+                raise InputError(
+                    f"column {column.name!r} of {table.title} has no numbers in its first rows, but has some "
+                    "later. Name it in --columns or in --drop"
+                )
+        return positions
+
+    def append(self, parsed: list[Array]) -> None:
+        if not self._datasets:
+            names = ["points", *(f"other columns/{at}" for at in self._others)]
+            self._datasets = [self._create(name, values) for name, values in zip(names, parsed, strict=True)]
+            for at, dataset in zip(self._others, self._datasets[1:], strict=True):
+                dataset.attrs.update(name=self._first.columns[at].name, role=json.dumps(self._kinds[at]))
+        start, self.n_rows = self.n_rows, self.n_rows + len(parsed[0])
+        for dataset, values in zip(self._datasets, parsed, strict=True):
+            dataset.resize(self.n_rows, axis=0)
+            if dataset.dtype.kind == "O":
+                _write_texts(dataset, start, values)
+            elif not np.can_cast(values.dtype, dataset.dtype):
+                raise InputError(
+                    f"column {dataset.attrs['name']!r} is not of one type throughout; name it in --drop"
+                )
+            elif values.size:
+                dataset[start:] = values
+
+    def _create(self, name: str, values: Array) -> h5py.Dataset:
+        shape = tuple(max(1, length) for length in values.shape[1:])
+        dtype = h5py.string_dtype() if values.dtype.kind == "O" else values.dtype
+        chunk_rows = max(1, min(len(values), CHUNK_BYTES // max(values[:1].nbytes, 16)))
+        return self._file.create_dataset(
+            name,
+            (0, *values.shape[1:]),
+            dtype,
+            maxshape=(None, *shape),
+            chunks=(chunk_rows, *shape),
+            rdcc_nbytes=1,
+        )
+
+
+def _write_texts(dataset: h5py.Dataset, start: int, values: Array) -> None:
+    try:
+        dataset[start:] = values
+    except (ValueError, TypeError):  # a NUL, which HDF5 strings cannot hold, or numbers
+        dataset[start:] = as_texts(values)
