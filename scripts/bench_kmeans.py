@@ -53,7 +53,7 @@ def fit_faiss(rows: np.ndarray, start: np.ndarray) -> None:
     import faiss
 
     model = faiss.Kmeans(rows.shape[1], len(start), niter=ITERATIONS, max_points_per_centroid=len(rows))
-    model.train(rows, init_centroids=start)
+    model.train(rows, init_centroids=start.astype(np.float32))
 
 
 def peers() -> dict:

@@ -8,7 +8,19 @@ from numba import types
 
 from hpcclust.arrays import Array
 from hpcclust.kernels.jit import inlined
-from hpcclust.kernels.simd import INT32, Vec, Vector, address, lane_bits, load, operation, store
+from hpcclust.kernels.simd import (
+    INT32,
+    Vec,
+    Vector,
+    address,
+    lane_bits,
+    load,
+    operation,
+    read_vector,
+    shuffle,
+    store,
+)
+from hpcclust.kernels.tiles import TRANSPOSE_ROUNDS
 
 # Row b starts with the positions of the set bits of b.
 _SET_BITS = np.array([sorted(range(8), key=lambda i: not bits >> i & 1) for bits in range(256)], np.int32)
@@ -53,3 +65,22 @@ def gather(typer: Any, values: Any, indices: Any, first: Any, lanes: Any) -> Any
         return result
 
     return Vector(values.dtype, lanes.literal_value)(values, indices, types.intp, lanes), emit
+
+
+@operation
+def minima(typer: Any, array: Any, start: Any) -> Any:
+    """The least of each of 8 runs of 16 floats from flat index `start`, in half the steps of 8 `lane_min`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def least(left: Any, right: Any) -> Any:
+            return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+        vector, first = context.get_value_type(signature.return_type), address(context, builder, array, *args)
+        halves = [read_vector(builder, builder.gep(first, [INT32(8 * half)]), vector) for half in range(16)]
+        runs = [least(*halves[2 * run : 2 * run + 2]) for run in range(8)]
+        for _, low, high in TRANSPOSE_ROUNDS:
+            pairs = zip(runs[::2], runs[1::2], strict=True)
+            runs = [least(shuffle(builder, *pair, low), shuffle(builder, *pair, high)) for pair in pairs]
+        return runs[0]
+
+    return Vector(array.dtype, 8)(array, types.intp), emit

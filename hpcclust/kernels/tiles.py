@@ -83,7 +83,7 @@ def product_tile(
 
 
 # Three rounds of these lane patterns transpose 8 x 8 values, each with a single x86 instruction.
-_TRANSPOSE_ROUNDS = (
+TRANSPOSE_ROUNDS = (
     (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
     (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
     (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
@@ -103,7 +103,7 @@ def transpose_into(typer: Any, panel: Any, start: Any, strip: Any) -> Any:
         for first in (0, HALF):
             pointers = [builder.gep(source, [INT32((first + row) * HALF)]) for row in range(HALF)]
             values = [read_vector(builder, pointer, vector) for pointer in pointers]
-            for step, low, high in _TRANSPOSE_ROUNDS:
+            for step, low, high in TRANSPOSE_ROUNDS:
                 values = [
                     shuffle(builder, values[i & ~step], values[i | step], high if i & step else low)
                     for i in range(HALF)

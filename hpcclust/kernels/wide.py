@@ -18,7 +18,6 @@ from hpcclust.kernels.screen import ABSENT, GROW, SHRINK, TRUSTED
 from hpcclust.kernels.simd import (
     convert,
     fma,
-    lane_min,
     load,
     load_first,
     maximum,
@@ -33,7 +32,6 @@ from hpcclust.kernels.tiles import HALF, HEIGHT, LANES
 from hpcclust.kernels.wide_batch import (
     DOUBT,
     ERROR,
-    INFINITY,
     LOWER,
     LOWEST,
     MEASURED,
@@ -150,24 +148,29 @@ def _encode_rows(
 
 
 @kernel
-def _meet_groups(packed: WideCenters, book: Codebook, batch: Batch, lower: Array) -> int:
-    """Score each slot against the groups that it cannot rule out. Returns the number of meetings."""
-    queue, words, least, numbers = batch.queue, batch.codes.words, batch.least, batch.numbers
-    n_meetings = 0
-    for group in range(len(least)):
+def _meet_groups(packed: WideCenters, book: Codebook, batch: Batch, lower: Array, coming: Array) -> int:
+    """Score each slot against the groups that it cannot rule out. Returns the number of meetings.
+
+    The `coming` rows are prefetched bit by bit, while the arithmetic leaves the memory idle.
+    """
+    queue, words, numbers = batch.queue, batch.codes.words, batch.numbers
+    n_meetings, fetched, line = 0, 0, 64 // coming.itemsize
+    per_tile = 2 * coming.size * HEIGHT // (SLOTS * len(book.words))
+    for group in range(len(batch.least)):
         count = 0
         for first in range(0, SLOTS, HALF):
-            bound = load(lower, group * SLOTS + first, HALF)
-            meets = bound <= load(numbers, UPPER + first, HALF)
+            meets = load(lower, group * SLOTS + first, HALF) <= load(numbers, UPPER + first, HALF)
             count = append_lanes(meets, first, queue, count)
-            store(lower, group * SLOTS + first, where(meets, ABSENT, bound))  # until the scores are in
-            store(least, group * SLOTS + first, splat(INFINITY, HALF))
         n_meetings += count
         # Repeating the last slot fills the last tile and changes nothing.
         store(queue, count, splat(queue[max(count - 1, 0)], HALF))
         for center in range(group << packed.group_shift, (group + 1) << packed.group_shift, LANES):
             panel, offsets = center * words.shape[1], center * 2 * book.offsets.shape[1]
             for first in range(0, count, HEIGHT):
+                until = min(fetched + per_tile, coming.size)
+                while fetched < until:
+                    prefetch(coming, fetched)
+                    fetched += line
                 tile = integer_tile(
                     book.in_bytes, book.words, panel, book.offsets, offsets, words, queue, first
                 )
@@ -178,9 +181,7 @@ def _meet_groups(packed: WideCenters, book: Codebook, batch: Batch, lower: Array
                     scaled = fma(
                         products, numbers[np.uint64(PRODUCT + slot)], numbers[np.uint64(DOUBT + slot)]
                     )
-                    scores = fma(scaled, steps, norms)
-                    store(batch.scores, center * SCORE_SLOTS + slot * LANES, scores)
-                    least[group, slot] = min(least[group, slot], lane_min(scores))
+                    store(batch.scores, center * SCORE_SLOTS + slot * LANES, fma(scaled, steps, norms))
     return n_meetings
 
 
@@ -217,7 +218,8 @@ def assign_wide(
             count = _list_doubtful(batch)
         if count:
             _encode_rows(rows, start, centers, packed, book, batch, count, own_bounds)
-            n_meetings = _meet_groups(packed, book, batch, own_bounds)
+            coming = rows[start + size : start + size + SLOTS * (2 * count > SLOTS)]
+            n_meetings = _meet_groups(packed, book, batch, own_bounds, coming)
             batch.meetings[0] += n_meetings
             balance += saving * n_meetings
             balance -= waste * settle_rivals(rows, start, centers, packed, batch, count, own_bounds)

@@ -5,7 +5,7 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.kernels.exact import squared_distance
 from hpcclust.kernels.jit import inlined, kernel
-from hpcclust.kernels.lanes import append_lanes, gather
+from hpcclust.kernels.lanes import append_lanes, gather, minima
 from hpcclust.kernels.screen import ABSENT, GROW
 from hpcclust.kernels.simd import (
     lane_bits,
@@ -21,6 +21,7 @@ from hpcclust.kernels.simd import (
 )
 from hpcclust.kernels.tiles import HALF, LANES
 from hpcclust.kernels.wide_batch import (
+    INFINITY,
     LOWER,
     MEASURED,
     NORM,
@@ -39,8 +40,27 @@ LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 @inlined
+def _find_least(packed: WideCenters, batch: Batch, n_listed: int, lower: Array) -> None:
+    """Note each met group's least score, the own centre apart, and clear its bound for the new one."""
+    for place in range(n_listed):
+        slot = np.uint32(batch.listed[place])
+        label = np.uint32(batch.labels[slot])
+        batch.scores[label // np.uint32(LANES), slot, label % np.uint32(LANES)] = ABSENT
+    for group in range(len(batch.least)):
+        for first in range(0, SLOTS, HALF):
+            bound = load(lower, group * SLOTS + first, HALF)
+            met = bound <= load(batch.numbers, UPPER + first, HALF)
+            least = splat(INFINITY, HALF)
+            if lane_bits(met):
+                for center in range(group << packed.group_shift, (group + 1) << packed.group_shift, LANES):
+                    least = minimum(minima(batch.scores, center * SCORE_SLOTS + first * LANES), least)
+                store(lower, group * SLOTS + first, where(met, ABSENT, bound))
+            store(batch.least, group * SLOTS + first, where(met, least, INFINITY))
+
+
+@inlined
 def _strike(packed: WideCenters, batch: Batch, slot: int, center: int) -> None:
-    """Take a centre out of the slot's scores, if its group was met."""
+    """Take a centre out of the slot's scores."""
     group = center >> packed.group_shift
     lowest = splat(ABSENT, LANES)
     for first in range(group << packed.group_shift, (group + 1) << packed.group_shift, LANES):
@@ -49,9 +69,7 @@ def _strike(packed: WideCenters, batch: Batch, slot: int, center: int) -> None:
         scores = where(is_struck, ABSENT, load(batch.scores, start, LANES))
         store(batch.scores, start, scores)
         lowest = minimum(scores, lowest)
-    # Striking can only raise the least score, and an unmet group's stays infinite.
-    place = np.uint64(group), np.uint64(slot)
-    batch.least[place] = max(batch.least[place], lane_min(lowest))
+    batch.least[np.uint64(group), np.uint64(slot)] = lane_min(lowest)
 
 
 @inlined
@@ -122,8 +140,7 @@ def settle_rivals(
 ) -> int:
     """Finish the listed slots and renew lower[group, slot]. Returns the rivals measured in vain."""
     numbers, listed, rivals = batch.numbers, batch.listed, batch.rivals
-    for place in range(n_listed):
-        _strike(packed, batch, np.int64(listed[place]), np.int64(batch.labels[np.uint32(listed[place])]))
+    _find_least(packed, batch, n_listed, lower)
     in_vain = 0
     open_parts, count = _list_challenged(batch, (1 << SLOTS // HALF) - 1)
     while count:
