@@ -12,9 +12,24 @@ import hpcclust as hc
 from hpcclust.parallel import stopping
 from hpcclust.registry import METHODS, resolve
 
-SEARCH = {"n_clusters": 5, "n_islands": 2, "max_iter": 4}
+SEARCH = {"n_clusters": 5, "n_islands": 2, "population_size": 4, "max_iter": 4, "migration_interval": 2}
+COLONIES = {"n_colonies": 2, "summary_size": 150}
 SETTINGS = {
     "kmeans": ("kmeans", {"n_clusters": 5, "init": "random", "n_init": 2, "max_iter": 6}),
+    "kmedoids": ("kmedoids", {"n_clusters": 5, "init": "random", "n_init": 2, "max_iter": 6}),
+    "kmedoids-sampled": ("kmedoids", {"n_clusters": 5, "max_exact_rows": 100, "max_iter": 4}),
+    "pam": ("kmedoids", {"n_clusters": 5, "algorithm": "pam", "max_iter": 4}),
+    "fuzzy": ("fuzzy", {"n_clusters": 5, "n_init": 2, "max_iter": 6}),
+    **{
+        f"{method}-{objective}-{variant}": (method, {**SEARCH, "objective": objective, "variant": variant})
+        for method in ("ant", "cuckoo", "gsa")
+        for objective in ("kmeans", "kmedoids")
+        for variant in ("hybrid", "published")
+    },
+    **{
+        method: (method, {**COLONIES, "max_iter": 6})
+        for method in ("lumer-faieta", "antclass", "anttree", "antclust", "foraging")
+    },
 }
 
 

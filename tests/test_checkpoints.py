@@ -89,7 +89,7 @@ def nudged(rows):
     [
         ({"n_clusters": 4}, ROWS, "n_clusters was 5 and is now 4"),
         ({"random_state": 2}, ROWS, "the seed was 1 and is now 2"),
-        ({"max_iter": 3}, ROWS, "max_iter was 6 and is now 3 .a budget may only grow"),
+        ({"max_iter": 3}, ROWS, "max_iter was 6 and is now 3 .a budget may only"),
         ({}, ROWS[:-1], "the number of rows was 600 and is now 599"),
         ({}, nudged(ROWS), "the checksum of the data"),
         ({}, ROWS[::-1], "the checksum of the data"),

@@ -13,7 +13,7 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import UNWEIGHTED, Block, read_only
 from hpcclust.data.digest import combine_digests, digest_block
-from hpcclust.data.memory import format_size, memory_limit, resident_bytes, spare_memory
+from hpcclust.data.memory import CODE_BYTES, format_size, memory_limit, resident_bytes, spare_memory
 from hpcclust.data.source import Source, as_rows, check_shape
 from hpcclust.data.spill import Spill
 from hpcclust.data.stream import Stream
@@ -201,6 +201,12 @@ class Dataset:
         array = joined
         fill(lambda first, part: np.copyto(array[first : first + len(part)], part, casting="same_kind"))
         return array
+
+    def make_room(self, n_bytes: int) -> int:
+        """Drop kept rows for the sake of a method's own table. Returns the bytes that the table may take."""
+        if self._stream:
+            self._stream.set_aside(n_bytes)
+        return max(memory_limit(self.team) - resident_bytes(), CODE_BYTES)  # small tables are never refused
 
     def span(self, block: Block) -> slice:
         """Where a block's rows lie among this rank's."""

@@ -76,7 +76,7 @@ class Stream:
         self._kept: list[Extent] = []
         self._states: dict[int, weakref.WeakKeyDictionary[object, Any]] = {}  # by a block's first row
         self._results: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
-        self._state_bytes = self._most_state_bytes = self._result_bytes = 0
+        self._state_bytes = self._most_state_bytes = self._result_bytes = self._set_aside = 0
         self._buffers: list[mmap.mmap] = []
         self._lock = threading.Lock()
         self._versions = self._file_versions()
@@ -145,9 +145,8 @@ class Stream:
 
     def _room(self) -> int:
         # The allocator may hold on to the memory of state that has died, so rows never get that back.
-        return (
-            self._budget - len(self._kept) * self._extent_bytes - self._most_state_bytes - self._result_bytes
-        )
+        others = self._most_state_bytes + self._result_bytes + self._set_aside
+        return self._budget - others - len(self._kept) * self._extent_bytes
 
     def _make_room(self) -> None:
         while self._kept and self._room() < 0:
@@ -164,6 +163,10 @@ class Stream:
         rows = np.empty((stop - start, self._source.n_columns), self._source.dtype)
         self._source.read(start, rows)
         return rows
+
+    def set_aside(self, n_bytes: int) -> None:
+        self._set_aside = max(self._set_aside, n_bytes)
+        self._make_room()
 
     def new_result(self, shape: tuple[int, ...], dtype: Any) -> Array | Spill:
         """Room for an array with an entry for each row."""

@@ -1,6 +1,5 @@
 """What a stored fit was a fit of, and whether another fit may go on from it."""
 
-import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -40,7 +39,7 @@ def _plain(value: Any) -> Any:
 
 
 def has_larger_budget(stored: Identity, wanted: Identity) -> bool:
-    return any(_budget(wanted, name) > _budget(stored, name) for name in BUDGETS)
+    return any(_has_grown(name, stored, wanted) for name in BUDGETS)
 
 
 def differences(stored: Identity, wanted: Identity) -> list[str]:
@@ -51,11 +50,15 @@ def differences(stored: Identity, wanted: Identity) -> list[str]:
         names = [name for name in stored | wanted if stored.get(name) != wanted.get(name)]
     return [
         f"{name} was {stored.get(name)} and is now {wanted.get(name)}"
-        + (" (a budget may only grow)" if name in BUDGETS else "")
+        + (" (a budget may only become a larger number)" if name in BUDGETS else "")
         for name in names
-        if name not in BUDGETS or _budget(wanted, name) < _budget(stored, name)
+        if not _has_grown(name, stored, wanted)
     ]
 
 
-def _budget(identity: Identity, name: str) -> float:
-    return value if isinstance(value := identity.get(name), int | float) else math.inf
+def _has_grown(name: str, stored: Identity, wanted: Identity) -> bool:
+    """None is not taken for no limit, since a search without any budget stops by another rule."""
+    before, now = stored.get(name), wanted.get(name)
+    return (
+        name in BUDGETS and isinstance(before, int | float) and isinstance(now, int | float) and now > before
+    )
