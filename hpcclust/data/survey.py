@@ -33,8 +33,11 @@ class Survey(NamedTuple):
 
 
 def survey(data: Dataset) -> Survey:
+    is_file = data.source is not None
     with data.team.together():
-        found = data.map(lambda block: (_checked_ranges(block), data.is_streamed and digest_block(block)))
+        found = data.map(
+            lambda block: (_checked_ranges(block, is_file), data.is_streamed and digest_block(block))
+        )
     digest = combine_digests((part for _, part in found), data.team) if data.is_streamed else None
     ranges = np.array([(np.inf, 0, np.inf, 0), *(part for part, _ in found)])
     signs = np.array([-1, 1, -1, 1])
@@ -56,7 +59,7 @@ def survey(data: Dataset) -> Survey:
     return Survey(origin, float(spread), BitRange.of(least, greatest, data.dtype), weight_bits, digest)
 
 
-def _checked_ranges(block: Block) -> tuple[float, ...]:
+def _checked_ranges(block: Block, is_file: bool) -> tuple[float, ...]:
     least, greatest = magnitude_range(block.rows)
     if greatest > LARGEST_VALUE:
         row, column = np.argwhere(~(np.abs(block.rows, dtype=np.float64) <= LARGEST_VALUE))[0]
@@ -64,7 +67,9 @@ def _checked_ranges(block: Block) -> tuple[float, ...]:
         place = f"row {block.start + row}, column {column} (counting from 0)"
         if np.isfinite(value):
             raise InputError(f"{place} is {value:g}; the largest magnitude allowed is {LARGEST_VALUE:g}")
-        raise InputError(f"{place} is {'NaN' if np.isnan(value) else 'infinity'}")
+        kind = "NaN" if np.isnan(value) else "infinity"
+        advice = "; --missing drop or --missing mean deals with such values" if is_file else ""
+        raise InputError(f"{place} is {kind}{advice}")
     if not block.weights.size:
         return least, greatest, np.inf, 0
     return least, greatest, block.weights.min(where=block.weights > 0, initial=np.inf), block.weights.max()

@@ -58,7 +58,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("input", nargs="?", metavar="INPUT", help="a file or a quoted glob (default: generated data)")
+    add(
+        "input",
+        nargs="?",
+        metavar="INPUT",
+        help="a file or quoted glob; `convert` can choose its columns first (default: generated data)",
+    )
     add("--dataset", metavar="NAME", help="the 2-D dataset in it, if there are several")
     add("-k", type=int, help=f"the number of clusters (default: {DEFAULT_CLUSTERS})")
     add("--method", choices=METHODS, default="kmeans", help="default: kmeans")
