@@ -54,7 +54,13 @@ CONTENDERS = {
     "gsa without attraction": functools.partial(hc.GravitationalSearch, ablate=True),
     "restarts": Restarts,
 }
-HARD = {"liver": (30, 40), "u1060": (60, 80), "pcb3038": (60, 100), "image": (40, 60, 80), "page": (50, 60, 100)}
+HARD = {
+    "liver": (30, 40),
+    "u1060": (60, 80),
+    "pcb3038": (60, 100),
+    "image": (40, 60, 80),
+    "page": (50, 60, 100),
+}
 ROUNDING = 1e-7  # of the references and of the sums
 ABLATION_SECONDS, ABLATION_SEEDS = 1.5, 3
 
@@ -69,7 +75,10 @@ class Runs:
 
     def instances(self, name):
         with open(self._data / name) as file:
-            return [{**row, "k": int(row["k"]), "objective": float(row["objective"])} for row in csv.DictReader(file)]
+            return [
+                {**row, "k": int(row["k"]), "objective": float(row["objective"])}
+                for row in csv.DictReader(file)
+            ]
 
     @functools.cache  # noqa: B019
     def rows(self, dataset):
@@ -105,11 +114,18 @@ def warm_up(method, n_columns):
 def table(runs, methods):
     """Every reference, in 5 s (30 s above 10,000 rows)."""
     instances = runs.instances("best_known.csv")
-    print_header(["search", "mean excess %", "worst %", "references reached", "proven optima", "median s", "total s"])
+    print_header(
+        ["search", "mean excess %", "worst %", "references reached", "proven optima", "median s", "total s"]
+    )
     for method in methods or SEARCHES:
-        fits = [runs.fit("table", method, it, lambda rows: 30 if len(rows) > 10_000 else 5, ROUNDING) for it in instances]
+        fits = [
+            runs.fit("table", method, it, lambda rows: 30 if len(rows) > 10_000 else 5, ROUNDING)
+            for it in instances
+        ]
         excess, seconds, reached = np.array(fits).T
-        proven = [abs(fit[0]) < 1e-7 for fit, it in zip(fits, instances, strict=True) if it["proven"] == "true"]
+        proven = [
+            abs(fit[0]) < 1e-7 for fit, it in zip(fits, instances, strict=True) if it["proven"] == "true"
+        ]
         counts = f"{reached.sum():.0f} of {len(fits)}", f"{sum(proven)} of {len(proven)}"
         print_row([method, excess.mean(), excess.max(), *counts, np.median(seconds), seconds.sum()])
         for (above, _, hit), it in zip(fits, instances, strict=True):
@@ -129,7 +145,14 @@ def hg_means(runs, methods):
             _, seconds, reached = runs.fit("hg-means", method, it, lambda _, limit=allowed: limit, 1e-4)
             shares.append(seconds / allowed if reached else np.inf)
         shares = np.array(shares)
-        print_row([method, f"{np.isfinite(shares).sum()} of {len(shares)}", np.median(shares), (shares <= 0.2).sum()])
+        print_row(
+            [
+                method,
+                f"{np.isfinite(shares).sum()} of {len(shares)}",
+                np.median(shares),
+                (shares <= 0.2).sum(),
+            ]
+        )
 
 
 def ablation(runs, methods):
@@ -150,7 +173,19 @@ def ablation(runs, methods):
 
 def fit_on_ranks(n_ranks, path, *options):
     """What `hpcclust fit --json` prints, with the seconds of the fit alone."""
-    command = ["mpiexec", "-n", n_ranks, sys.executable, "-m", "hpcclust", "fit", path, "--threads", 1, "--json"]
+    command = [
+        "mpiexec",
+        "-n",
+        n_ranks,
+        sys.executable,
+        "-m",
+        "hpcclust",
+        "fit",
+        path,
+        "--threads",
+        1,
+        "--json",
+    ]
     done = subprocess.run([*map(str, command), *map(str, options)], stdout=subprocess.PIPE, check=True)
     fit = json.loads(done.stdout)
     timings = fit["timings"]
@@ -182,7 +217,14 @@ def large(runs, methods):
             fits = {"scikit-learn": runs.remembered(f"large/{name}/scikit-learn", peer)}
             fits["ten restarts"] = runs.remembered(f"large/{name}/restarts", ours("--n-init", 10))
             for method in methods or SEARCHES:
-                options = "--method", method, "--time-limit", 2 * fits["scikit-learn"]["seconds"], "--set", "patience=10"
+                options = (
+                    "--method",
+                    method,
+                    "--time-limit",
+                    2 * fits["scikit-learn"]["seconds"],
+                    "--set",
+                    "patience=10",
+                )
                 fits[method] = runs.remembered(f"large/{name}/{method}", ours(*options))
         for method, fit in fits.items():
             change = 100 * (fit["objective"] / fits["ten restarts"]["objective"] - 1)
@@ -198,11 +240,22 @@ def ranks(runs, methods):
             for method in methods or SEARCHES:
                 options = "-k", k, "--method", method, "--max-iter", generations, "--seed", 0
                 one, two = (
-                    runs.remembered(f"ranks/{dataset}/{method}/{count}", functools.partial(fit_on_ranks, count, path, *options))
+                    runs.remembered(
+                        f"ranks/{dataset}/{method}/{count}",
+                        functools.partial(fit_on_ranks, count, path, *options),
+                    )
                     for count in (1, 2)
                 )
                 assert one["objective"] == two["objective"]
-                print_row([f"{dataset}, k={k}", method, one["seconds"], two["seconds"], one["seconds"] / two["seconds"]])
+                print_row(
+                    [
+                        f"{dataset}, k={k}",
+                        method,
+                        one["seconds"],
+                        two["seconds"],
+                        one["seconds"] / two["seconds"],
+                    ]
+                )
 
 
 def main():

@@ -21,14 +21,16 @@ from hpcclust.registry import method_name
 from hpcclust.swarm.hybrid.ants import Ants
 from hpcclust.swarm.hybrid.cuckoo import Cuckoos
 from hpcclust.swarm.hybrid.gravity import Gravity
-from hpcclust.swarm.islands import Islands, Stops
+from hpcclust.swarm.islands import Islands, Stops, Voyage
 from hpcclust.swarm.kmeans_problem import KMeansProblem
 from hpcclust.swarm.medoid_problem import MedoidProblem
 from hpcclust.swarm.objective import Problem
+from hpcclust.swarm.published.unsquared import rule_labeller
+from hpcclust.swarm.published.variants import Published
 from hpcclust.swarm.search import Search
 from hpcclust.swarm.topology import TOPOLOGIES
 
-PATIENCE = {"hybrid": 20, "published": 100}  # generations, when no budget is given
+PATIENCE = 20  # generations, when no budget is given
 MOST_MEMBERS = 1 << 16  # on all islands together
 SHARE = [Interval(numbers.Real, 0, 1, closed="both"), None]
 
@@ -38,7 +40,7 @@ _SHARED_PARAMETERS = """
     metric : str
         For "kmedoids", any metric of `KMedoids`, also "precomputed".
     variant : "hybrid" or "published"
-        "published" is the method as its paper has it, without the descent that makes it good.
+        "published" is the method as its paper has it, with a descent only at the very end.
     n_islands : int
         Populations, whatever the number of ranks.
     population_size : int or None
@@ -55,8 +57,8 @@ _SHARED_PARAMETERS = """
     target : float or None
         An objective that is good enough.
     patience : int or None
-        Stop after so many generations without a relative gain above `tol`. None is 20 (100 for
-        "published") if `max_iter`, `max_evals` and `time_limit` are all None, and otherwise never.
+        Stop after so many generations without a relative gain above `tol`. None is 20 if `max_iter`,
+        `max_evals` and `time_limit` are all None ("published" has its own stops), and otherwise never.
     tol : float
     random_state : int, Generator, RandomState or None
         The seed that was used is kept in `seed_`.
@@ -73,7 +75,7 @@ class IslandSearch(CentroidClusterer, MedoidRule):
         "n_clusters": COUNT,
         "objective": [StrOptions({"kmeans", "kmedoids"})],
         "metric": [StrOptions(set(METRICS))],
-        "variant": [StrOptions(set(PATIENCE))],
+        "variant": [StrOptions({"hybrid", "published"})],
         "n_islands": COUNT,
         "population_size": [*COUNT, None],
         "topology": [StrOptions(set(TOPOLOGIES))],
@@ -116,6 +118,9 @@ class IslandSearch(CentroidClusterer, MedoidRule):
             raise InputError(f"the metric {self.metric} needs objective='kmedoids'; k-means is Euclidean")
         if self.ablate and self.variant == "published":
             raise InputError("ablate applies to variant='hybrid' only")
+        for name in ("exploitation", "cycle_length"):
+            if self.variant == "hybrid" and getattr(self, name, None) is not None:
+                raise InputError(f"{name} applies to variant='published' only")
         if self.n_islands * (self.population_size or 1) > MOST_MEMBERS:
             raise InputError(f"n_islands x population_size is past the limit of {MOST_MEMBERS:,}")
         return self
@@ -124,11 +129,11 @@ class IslandSearch(CentroidClusterer, MedoidRule):
         names = self._parameter_constraints.keys() - IslandSearch._parameter_constraints | {"population_size"}
         settings = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         if self.variant == "published":
-            from hpcclust.swarm.published import published
-
-            return published(
-                method_name(self), data, self.n_clusters, self.objective, self.metric, seed, **settings
+            metric = self.metric if self.objective == "kmedoids" else None
+            published = Published(
+                method_name(self), data, self.n_clusters, metric, seed, self.max_evals, **settings
             )
+            return published.search, published
         problem: KMeansProblem | MedoidProblem
         if self.objective == "kmeans":
             problem = KMeansProblem(data, self.n_clusters, seed, counts_evals=self.max_evals is not None)
@@ -138,23 +143,28 @@ class IslandSearch(CentroidClusterer, MedoidRule):
 
     def _stops(self, problem: Problem) -> Stops:
         has_budget = self.max_iter or self.max_evals or self.time_limit
-        patience = self.patience or (None if has_budget else PATIENCE[self.variant])
+        patience = self.patience or (None if has_budget or self.variant == "published" else PATIENCE)
         target = self.target or 0.0  # nothing is better than 0
         if self.n_clusters == 1 and (self.objective, self.variant) == ("kmeans", "hybrid"):
             target = math.inf  # the first descent finds the mean
         budgets = self.max_iter, self.max_evals, self.time_limit
-        return Stops(*budgets, target, patience, self.tol, problem.refining_seconds)
+        stops = Stops(*budgets, target, patience, self.tol, problem.refining_seconds)
+        return problem.stops(stops) if isinstance(problem, Published) else stops
 
     def _fit(self, data: Dataset, stage: Stage, seed: int) -> Labeller:
         searching = stage.child("search")  # made first, since the time limit runs on its clock
         require_distinct(data, self.n_clusters)
         search, problem = self._search(data, seed)
         islands = Islands(search, seed, self.n_islands, self.topology, self.migration_interval)
-        voyage = islands.run(searching, self._stops(problem))
+        voyage = Voyage(
+            **stage.once("search", lambda _: islands.run(searching, self._stops(problem))._asdict())
+        )
         vars(self).update(problem.refine(voyage.solutions, voyage.n_iter, stage.child("refining")))
         self.n_iter_, self.n_evals_, self.history_ = voyage.n_iter, voyage.n_evals, voyage.history
         self.converged_, self.stopped_by_ = voyage.converged, voyage.stopped_by
         self.notes_ += problem.notes + voyage.notes
+        if isinstance(problem, Published):
+            self.n_evals_ += problem.n_evals
         if isinstance(problem, KMeansProblem):
             return problem.labeller_for(self.cluster_centers_)
         return self._labeller(data)
@@ -164,6 +174,8 @@ class IslandSearch(CentroidClusterer, MedoidRule):
         return CentroidClusterer if self.objective == "kmeans" else MedoidRule
 
     def _labeller(self, data: Dataset) -> Labeller:
+        if hasattr(self, "rule_"):  # the published ant colony's own objective
+            return rule_labeller(self.rule_)
         return self._rule._labeller(self, data)
 
     def transform(self, X: Any) -> Array:
@@ -183,10 +195,16 @@ class AntColony(IslandSearch):
     ...
     evaporation : float or None
         The share of every trail that a generation takes away.
+    exploitation : float or None
+        For "published": q0, the probability that a row takes the label with its strongest trail.
     """
 
     _hybrid = Ants
-    _parameter_constraints = {**IslandSearch._parameter_constraints, "evaporation": SHARE}
+    _parameter_constraints = {
+        **IslandSearch._parameter_constraints,
+        "evaporation": SHARE,
+        "exploitation": SHARE,
+    }
 
     def __init__(
         self,
@@ -208,6 +226,7 @@ class AntColony(IslandSearch):
         random_state: Any = None,
         ablate: bool = False,
         evaporation: float | None = None,
+        exploitation: float | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -264,6 +283,8 @@ class GravitationalSearch(IslandSearch):
     ...
     gravity : float or None
         G0, the strength of attraction when a cycle begins.
+    cycle_length : int or None
+        For "published": T, the generations over which G and the elite shrink.
     adaptive : bool
         Adaptive attenuation and clonal selection, as in A2F-GSA. False is plain GSA.
     """
@@ -272,6 +293,7 @@ class GravitationalSearch(IslandSearch):
     _parameter_constraints = {
         **IslandSearch._parameter_constraints,
         "gravity": [*POSITIVE, None],
+        "cycle_length": [*COUNT, None],
         "adaptive": ["boolean"],
     }
 
@@ -295,6 +317,7 @@ class GravitationalSearch(IslandSearch):
         random_state: Any = None,
         ablate: bool = False,
         gravity: float | None = None,
+        cycle_length: int | None = None,
         adaptive: bool = True,
     ) -> None:
         self._keep(locals())
