@@ -198,6 +198,8 @@ def test_new_rows_go_to_the_nearest_member():
 def test_a_summary_past_the_limit_is_refused():
     with pytest.raises(hc.InputError, match="summary_size.*10000"):
         hc.AntClust(summary_size=10_001).fit(blobs(10, 2, 1))
+    with pytest.raises(hc.InputError, match="1,000 items x 20,000 columns"):
+        hc.AntClust().fit(np.zeros((1000, 20_000), np.float32))
 
 
 @each_method

@@ -19,12 +19,14 @@ from hpcclust.engine.estimator import RANDOM_STATE, Clusterer, Labeller
 from hpcclust.engine.means import ClusterSums
 from hpcclust.engine.nearest import Assigned, label_once, row_costs
 from hpcclust.engine.summary import summarize
+from hpcclust.errors import InputError
 from hpcclust.parallel.streams import generator
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.team import Team
 from hpcclust.parallel.threads import thread_count, thread_map
 
 MAX_SUMMARY_SIZE = 10_000  # every rank holds the float32 distances of all pairs: 400 MB
+MAX_ITEM_VALUES = 1 << 24  # items x columns
 MAX_COLONIES = 100_000
 COLONIES_PER_THREAD = 4  # between two chances to stop or to save a checkpoint
 
@@ -69,6 +71,10 @@ class AntClusterer(Clusterer):
     ----------
     n_clusters_ : int
     used_summary_ : bool
+    column_scales_ : array of one float a column
+        What the ants multiplied it by.
+    reach_ : float
+        That of the best colony, between rows so scaled.
     item_indices_, item_labels_ : arrays of one int an item
         Its row in the whole input, and the cluster in which the ants left it, or -1.
     history_ : dict
@@ -95,11 +101,20 @@ class AntClusterer(Clusterer):
         """Runs beside other colonies, on any rank and thread."""
         raise NotImplementedError
 
+    def _check_parameters(self, data: Dataset) -> None:
+        super()._check_parameters(data)
+        if (n_items := min(data.n_rows, self.summary_size)) * data.n_columns > MAX_ITEM_VALUES:
+            raise InputError(
+                f"{n_items:,} items x {data.n_columns:,} columns is past the limit of {MAX_ITEM_VALUES:,} "
+                "values that the ants hold: lower summary_size, or use fewer columns"
+            )
+
     def _fit(self, data: Dataset, stage: Stage, seed: int) -> Labeller:
         summary = stage.once("summary", lambda _: summarize(data, self.summary_size, seed)._asdict())
         rows = summary["rows"].astype(np.float64)
         units = find_units(rows, self.adapt_units, generator(seed, "units"))
         habitat = Habitat(units.express(rows), summary["weights"], self.min_cluster_share)
+        stage.budget_reached()  # with a larger max_iter, every colony runs again
         outcome = self._compete(habitat, data.team, stage.child("colonies"), seed)
         best = outcome["best"]
 

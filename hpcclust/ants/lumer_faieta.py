@@ -95,7 +95,7 @@ class LumerFaieta(AntClusterer):
         sites, keepsakes = np.full((2, N_ANTS, REMEMBERED_SITES), EMPTY)
         n_moved = habitat.size
         # In the end a window spans a large pile, so that of two piles of one kind the larger wins.
-        for radius in np.linspace(1, side / 10, self.max_iter).round():
+        for radius in np.linspace(1, side / 8, self.max_iter).round():
             failures, order = np.zeros(N_ANTS, np.int64), random.permutation(habitat.size)
             ants = alphas, sites, keepsakes, failures
             n_moved = sort_adaptively(

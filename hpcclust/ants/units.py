@@ -45,7 +45,7 @@ def find_units(rows: Array, adapt: bool, random: np.random.Generator) -> Units:
 
 def _column_units(rows: Array, steps: Array, adapt: bool, random: np.random.Generator) -> Array:
     n_rows, width = rows.shape
-    n_pairs = min(max(PAIR_VALUES // width, 1024), 1 << 15)
+    n_pairs = min(max(PAIR_VALUES // width, min(1024, 4 * n_rows)), 1 << 15)
     first = random.integers(n_rows, size=n_pairs)
     second = (first + random.integers(1, n_rows, size=n_pairs)) % n_rows
     gaps = np.abs(rows[first] - rows[second]).T

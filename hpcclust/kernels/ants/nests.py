@@ -8,6 +8,7 @@ from hpcclust.kernels.jit import inlined, kernel
 
 NO_NEST = -1
 LEARNING_RATE = 0.2
+STRICTEST = 0.6  # or ants that meet little but their own kind would reject half of it
 
 
 class Ants(NamedTuple):
@@ -26,7 +27,7 @@ def _learn(ants: Ants, ant: int, similarity: float) -> float:
     ants.total[ant] += similarity
     ants.count[ant] += 1
     ants.greatest[ant] = max(ants.greatest[ant], similarity)
-    return (ants.total[ant] / ants.count[ant] + ants.greatest[ant]) / 2
+    return min((ants.total[ant] / ants.count[ant] + ants.greatest[ant]) / 2, STRICTEST)
 
 
 @inlined

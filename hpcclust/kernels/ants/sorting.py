@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.kernels.ants.dice import chance, one_of
-from hpcclust.kernels.ants.torus import EMPTY, ahead, around, free_cell_near
+from hpcclust.kernels.ants.torus import EMPTY, ahead, around, free_cell_near, shifted
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.simd import absolute, lane_sum, load, maximum, minimum, splat, where
 
@@ -16,6 +16,9 @@ OFF_GRID = np.nan  # a coordinate that lies in no window
 
 SEARCH_STEPS = 8  # cells at which an adaptive ant tries to drop its load before it takes it back
 ENOUGH_TO_SETTLE = 1.0  # likeness that is sure to start a pile
+STRANGE = 1.2  # in alphas
+ELBOW_ROOM = 3  # cells
+DROP_ATTEMPTS = 4
 
 PICK_THRESHOLD = 0.1
 BASIC_DROP_THRESHOLD = 0.3
@@ -39,6 +42,34 @@ def _likeness(distances: Array, item: int, alpha: float, spots: Array, cell: int
         likeness = maximum(load(distances, item * stride + first, LANES) * (-1 / alpha) + 1, -1)
         total += where(maximum(across, down) <= radius, likeness, 0)
     return lane_sum(total)
+
+
+@inlined
+def _count_strangers(distances: Array, item: int, alpha: float, grid: Array, cell: int, side: int) -> int:
+    count, corner = 0, shifted(cell, -ELBOW_ROOM, -ELBOW_ROOM, side)
+    top, left = corner // side, corner % side
+    for row in range(top, top + 2 * ELBOW_ROOM + 1):
+        start = (row - side * (row >= side)) * side
+        for column in range(left, left + 2 * ELBOW_ROOM + 1):
+            other = grid[start + column - side * (column >= side)]
+            count += (other != EMPTY) & (distances[item, max(other, 0)] > STRANGE * alpha)
+    return count
+
+
+@inlined
+def _cell_to_drop_on(
+    distances: Array, item: int, alpha: float, grid: Array, goal: int, side: int, dice: Array
+) -> int:
+    """An empty cell near `goal` with few strangers about, so that different piles do not grow together."""
+    best, fewest = goal, len(grid)
+    for attempt in range(DROP_ATTEMPTS):
+        cell = free_cell_near(grid, ahead(goal, one_of(dice, 8), attempt, side), side, dice)
+        n_strangers = _count_strangers(distances, item, alpha, grid, cell, side)
+        if n_strangers < fewest:
+            best, fewest = cell, n_strangers
+        if not n_strangers:
+            break
+    return best
 
 
 @kernel
@@ -92,7 +123,7 @@ def sort_adaptively(
         n_moved += goal != origin and best > 2 * here
 
         grid[origin] = EMPTY
-        cell = cells[item] = free_cell_near(grid, goal, side, dice)
+        cell = cells[item] = _cell_to_drop_on(distances, item, alpha, grid, goal, side, dice)
         grid[cell] = item
         spots[0, item], spots[1, item] = cell % side, cell // side
     return n_moved
