@@ -73,6 +73,18 @@ def test_names_ignored_rows_and_a_far_origin(score):
     )
 
 
+@pytest.mark.parametrize(
+    ("metric", "gap"), [("euclidean", 0), ("cosine", 0), ("euclidean", 1e7), ("euclidean", 1e36)]
+)
+def test_averages_of_many_rows_keep_their_digits(metric, gap):
+    rows, labels = clustered([2500, 1590, 3, 3, 5], width=7)
+    rows[labels >= 2, 0] += gap
+    each = hc.silhouette_samples(rows, labels, metric=metric, ignore=4)
+    result = hc.silhouette(rows, labels, metric=metric, ignore=4)
+    assert result.value == pytest.approx(np.nanmean(each), abs=1e-8)
+    np.testing.assert_allclose(result.per_cluster, [each[labels == c].mean() for c in range(4)], atol=2e-7)
+
+
 def test_estimates_keep_tiny_clusters_and_their_errors_are_honest():
     rows, labels = clustered([4000, 1500, 300, 3, 1])
     exact = hc.silhouette(rows, labels)

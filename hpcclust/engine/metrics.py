@@ -65,11 +65,11 @@ def prepared(rows: Array, metric: str) -> Array:
     return read_only(rows)
 
 
-def as_panels(rows: Array) -> Array:
+def as_panels(rows: Array, lanes: int = WIDTH) -> Array:
     """Prepared rows as panels[panel, column, lane]. The last row fills the spare lanes."""
-    panels = aligned_zeros((round_up(len(rows), WIDTH) // WIDTH, rows.shape[1], WIDTH), np.float64)
-    padded = rows[in_order(len(rows), WIDTH)]
-    panels[:] = padded.reshape(len(panels), WIDTH, rows.shape[1]).transpose(0, 2, 1)
+    panels = aligned_zeros((round_up(len(rows), lanes) // lanes, rows.shape[1], lanes), rows.dtype)
+    padded = rows[in_order(len(rows), lanes)]
+    panels[:] = padded.reshape(len(panels), lanes, rows.shape[1]).transpose(0, 2, 1)
     return panels
 
 

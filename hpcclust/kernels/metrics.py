@@ -32,7 +32,8 @@ from hpcclust.kernels.simd import (
 )
 from hpcclust.kernels.tiles import HEIGHT
 
-WIDTH = VECTOR_BITS // 32  # two registers
+WIDTH = VECTOR_BITS // 32  # two registers of float64
+SINGLE_HEIGHT = 8  # of a float32 tile, whose vectors take one register
 
 # Cosine is half the squared distance between rows of unit length. PRECOMPUTED has no tile.
 EUCLIDEAN, SQEUCLIDEAN, COSINE, MANHATTAN, CHEBYSHEV, HAMMING, PRECOMPUTED = range(7)
@@ -66,9 +67,10 @@ def raw_tile(
 ) -> Any:
     """HEIGHT vectors: the panel at flat index `panel_start` against rows[picks[first:first + HEIGHT]].
 
-    They order pairs as their distances do; `finished` turns them into distances.
+    They order pairs as their distances do; `finished` turns them into distances. Arrays of float32 give
+    SINGLE_HEIGHT vectors, twice as fast, for callers that can bound the error.
     """
-    tile = types.UniTuple(Vector(rows.dtype, WIDTH), HEIGHT)
+    tile = types.UniTuple(Vector(rows.dtype, WIDTH), SINGLE_HEIGHT if rows.dtype == types.float32 else HEIGHT)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(tile.dtype)
@@ -76,7 +78,7 @@ def raw_tile(
         panel = address(context, builder, panels, args[1], args[2])
         chosen = address(context, builder, picks, args[4], args[5])
         numbers = [
-            builder.sext(builder.load(builder.gep(chosen, [INT32(i)])), depth.type) for i in range(HEIGHT)
+            builder.sext(builder.load(builder.gep(chosen, [INT32(i)])), depth.type) for i in range(len(tile))
         ]
         starts = [address(context, builder, rows, args[3], builder.mul(row, depth)) for row in numbers]
         totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]

@@ -9,8 +9,8 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.kernels.jit import kernel
-from hpcclust.kernels.metrics import WIDTH, finished, raw_tile
-from hpcclust.kernels.simd import load, splat, store
+from hpcclust.kernels.metrics import SINGLE_HEIGHT, WIDTH, finished, raw_tile
+from hpcclust.kernels.simd import convert, lane_bits, load, splat, store
 from hpcclust.kernels.tiles import HEIGHT
 
 
@@ -20,17 +20,22 @@ def add_distance_sums(
 ) -> None:
     """sums[panel, group, lane]. All panels meet `stretch` others at a time; a run closes where those end."""
     closes, groups = runs
-    depth = others.shape[1]
+    depth, height = others.shape[1], SINGLE_HEIGHT if others.itemsize == 4 else HEIGHT
     for start in range(0, len(others), stretch):
         for panel in range(len(panels)):
             total = splat(0.0, WIDTH)
-            for first in range(start, min(start + stretch, len(others)), HEIGHT):
+            for first in range(start, min(start + stretch, len(others)), height):
                 tile = raw_tile(metric, panels, panel * depth * WIDTH, others, picks, first)
-                for place in range(HEIGHT):
-                    other = np.uint64(first + place)
-                    total += finished(metric, tile[place], depth)
-                    if closes[other]:
-                        for group in groups[other]:
+                if not lane_bits(load(closes, first, SINGLE_HEIGHT) != 0):
+                    part = finished(metric, tile[0], depth)
+                    for place in range(1, len(tile)):
+                        part += finished(metric, tile[place], depth)
+                    total += convert(part, np.float64)
+                    continue
+                for place in range(len(tile)):
+                    total += convert(finished(metric, tile[place], depth), np.float64)
+                    if closes[first + place]:
+                        for group in groups[first + place]:
                             if group >= 0:
                                 at = (panel * sums.shape[1] + group) * WIDTH
                                 store(sums, at, load(sums, at, WIDTH) + total)

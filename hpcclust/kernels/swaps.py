@@ -7,18 +7,58 @@ gone, table[panel, -1, lane] what all rows gain from the candidate anyway, and r
 medoid's rows lose by going to their second nearest. The three add up to the change in the objective.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.kernels.draws import mix
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.metrics import COSINE, EUCLIDEAN, HAMMING, SQEUCLIDEAN, WIDTH, finished, raw_tile
-from hpcclust.kernels.simd import Vec, lane_bits, load, lowest_bit, maximum, minimum, store
-from hpcclust.kernels.tiles import HEIGHT
+from hpcclust.kernels.screen import TRUSTED, UNDERFLOW
+from hpcclust.kernels.simd import (
+    Vec,
+    convert,
+    fma,
+    lane_bits,
+    lane_sum,
+    load,
+    load_first,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    store,
+)
+from hpcclust.kernels.tiles import HEIGHT, LANES, product_tile
 
 CHUNK = 256  # rows that stay in the cache while all panels pass
 MARGIN = 1 + 1e-9  # covers rounding in the tests that skip pairs
+ALL_LANES = (1 << LANES) - 1
 LEVEL_BITS = 3
+
+
+class Screen(NamedTuple):
+    """Candidates in float32, whose dot products bound squared distances from below. Empty if not used."""
+
+    origin: Array  # padded with zeros to whole vectors
+    scale: float
+    error: float  # of a squared distance, as a share of the two squared lengths
+    panels: Array  # [group, column, lane], times -2
+    norms: Array  # squared lengths less their error; NaN for a candidate too far out
+
+
+class Scratch(NamedTuple):
+    """For one chunk of rows."""
+
+    picks: Array  # rows that a group of candidates may reach
+    hits: Array  # those that one panel of it may
+    reaches: Array
+    bars: Array  # the second distance, as a tile gives it
+    costs: Array
+    singles: Array  # the rows in the screen's units
+    limits: Array
+    lanes: Array  # for each pick, the bits of the candidates that passed the screen
 
 
 @inlined
@@ -61,6 +101,40 @@ def _as_raw(metric: int, distance: float, n_columns: int) -> float:
     return 2 * distance if metric == COSINE else distance
 
 
+@inlined
+def _pack_row(rows: Array, row: int, bar: float, screen: Screen, scratch: Scratch, slot: int) -> None:
+    """Put a row into the screen's units, with the value that a product must stay below to matter."""
+    depth, squares = rows.shape[1], splat(0.0, 8)
+    for column in range(0, depth, 8):
+        values = load_first(rows, row * depth + column, depth - column, 8) - load(screen.origin, column, 8)
+        values *= screen.scale
+        store(scratch.singles, slot * depth + column, convert(values, np.float32))
+        squares = fma(values, values, squares)
+    norm = lane_sum(squares)
+    limit = bar * screen.scale * screen.scale * (1 + screen.error) - norm * (1 - screen.error) + UNDERFLOW
+    scratch.limits[slot] = limit if norm < TRUSTED else np.nan
+
+
+@inlined
+def _screen_picks(screen: Screen, group: int, count: int, scratch: Scratch) -> int:
+    """Keep the picks that may be near a candidate of the group, and note which. NaN rules nothing out."""
+    picks, kept = scratch.picks, 0
+    norms, start = load(screen.norms, group * LANES, LANES), group * scratch.singles.shape[1] * LANES
+    for done in range(0, count, HEIGHT):
+        tile = product_tile(screen.panels, start, scratch.singles, picks, done)
+        for place in range(HEIGHT):
+            pick = np.uint32(picks[np.uint64(done + place)])
+            near = lane_bits(tile[place] + norms >= scratch.limits[pick]) ^ ALL_LANES
+            picks[np.uint64(kept)], scratch.lanes[np.uint64(kept)] = pick, near
+            kept += (near != 0) & (done + place < count)
+    return kept
+
+
+@inlined
+def _pad(picks: Array, count: int) -> None:
+    store(picks, count, splat(np.int32(0), HEIGHT))
+
+
 @kernel
 def add_swap_terms(
     metric: int,
@@ -68,16 +142,20 @@ def add_swap_terms(
     weights: Array,
     nearest: tuple,
     grid: tuple,
-    panels: Array,
-    gaps: Array,
-    scratch: tuple,
+    candidates: tuple,
+    screen: Screen,
+    scratch: Scratch,
     table: Array,
     removal: Array,
 ) -> None:
-    """gaps[panel, medoid] is the least distance from the panel's candidates to the medoid."""
+    """Only a candidate nearer than a row's second medoid counts, so few pairs need their exact distance.
+
+    Candidates come in groups of LANES, and gaps[group, medoid] is their least distance to the medoid.
+    """
     labels, first, second = nearest
-    picks, reaches, bars, costs = scratch
-    depth = rows.shape[1]
+    panels, gaps = candidates
+    picks, hits, reaches, bars, costs = scratch[:5]
+    depth, is_screened = rows.shape[1], screen.norms.size > 0
     for start in range(0, len(rows), CHUNK):
         chunk, homes = rows[start : start + CHUNK], labels[start : start + CHUNK]
         for i in range(len(chunk)):
@@ -85,22 +163,32 @@ def add_swap_terms(
             costs[i, 0], costs[i, 1], costs[i, 2] = _row_costs(row, weights, nearest, grid, removal)
             reaches[i] = _reach(metric, first[row], second[row]) if costs[i, 0] else -1.0
             bars[i] = _as_raw(metric, second[row], depth) * MARGIN
-        for panel in range(len(panels)):
-            count, gap = 0, gaps[panel]
+            if is_screened:
+                _pack_row(rows, row, bars[i], screen, scratch, i)
+        for group in range(len(gaps)):
+            count, gap = 0, gaps[group]
             for i in range(len(chunk)):
                 picks[np.uint64(count)] = i
                 count += gap[np.uint32(homes[i])] < reaches[i]
-            for place in range(HEIGHT):
-                picks[count + place] = 0
-            for done in range(0, count, HEIGHT):
-                tile = raw_tile(metric, panels, panel * depth * WIDTH, chunk, picks, done)
-                for place in range(HEIGHT):
-                    pick = np.uint32(picks[np.uint64(done + place)])
-                    if lane_bits(tile[place] < bars[pick]) and done + place < count:
-                        of_row = costs[pick, 0], costs[pick, 1], costs[pick, 2]
-                        _add_terms(
-                            finished(metric, tile[place], depth), of_row, grid, table, panel, homes[pick]
-                        )
+            _pad(picks, count)
+            if is_screened:
+                count = _screen_picks(screen, group, count, scratch)
+            for lane in range(0, LANES, WIDTH):
+                panel, chosen, n_chosen = (group * LANES + lane) // WIDTH, picks, count
+                if is_screened:
+                    chosen, n_chosen = hits, 0
+                    for i in range(count):
+                        hits[np.uint64(n_chosen)] = picks[i]
+                        n_chosen += ((scratch.lanes[i] >> lane) & ((1 << WIDTH) - 1)) != 0
+                    _pad(hits, n_chosen)
+                for done in range(0, n_chosen, HEIGHT):
+                    tile = raw_tile(metric, panels, panel * depth * WIDTH, chunk, chosen, done)
+                    for place in range(HEIGHT):
+                        pick = np.uint32(chosen[np.uint64(done + place)])
+                        if lane_bits(tile[place] < bars[pick]) and done + place < n_chosen:
+                            distances = finished(metric, tile[place], depth)
+                            of_row = costs[pick, 0], costs[pick, 1], costs[pick, 2]
+                            _add_terms(distances, of_row, grid, table, panel, homes[pick])
 
 
 @kernel

@@ -11,10 +11,21 @@ from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.metrics import NearestTwo, Points, as_panels, in_order
 from hpcclust.kernels.metrics import WIDTH
-from hpcclust.kernels.swaps import CHUNK, LEVEL_BITS, add_matrix_terms, add_swap_terms, keep_neighbours
-from hpcclust.kernels.tiles import HEIGHT
+from hpcclust.kernels.screen import REACH, ROUNDOFF, TRUSTED
+from hpcclust.kernels.swaps import (
+    CHUNK,
+    LEVEL_BITS,
+    Scratch,
+    Screen,
+    add_matrix_terms,
+    add_swap_terms,
+    keep_neighbours,
+)
+from hpcclust.kernels.tiles import HEIGHT, LANES
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.threads import PerThread
+
+SCREENED_METRICS, SCREENED_FROM_COLUMNS = ("euclidean", "sqeuclidean", "cosine"), 6
 
 
 class Gains(NamedTuple):
@@ -59,7 +70,7 @@ class Assignment:
         """One pass over the rows and one Allreduce."""
         medoids, grid = self.medoids, self._grid
         count, k = len(candidates), len(medoids)
-        lanes = in_order(count, WIDTH)
+        lanes = in_order(count, LANES)
         shape = (len(lanes) // WIDTH, k + 1, WIDTH)
         sums = PerThread(lambda: (np.zeros(shape), np.zeros(k)))
         if medoids.metric == "precomputed":
@@ -72,13 +83,15 @@ class Assignment:
             # Candidates of one cluster share a panel, so that far rows can skip all of it.
             distances = medoids.distances(candidates.rows)
             order = np.argsort(distances.argmin(axis=1), kind="stable")
-            panels = as_panels(candidates.prepared[order])
-            gaps = distances[order[lanes]].reshape(-1, WIDTH, k).min(axis=1)
+            ordered = candidates.prepared[order[lanes]]
+            panels = as_panels(ordered)
+            gaps = distances[order[lanes]].reshape(-1, LANES, k).min(axis=1)
+            screen = _screen(candidates.metric, ordered)
+            scratch = PerThread(lambda: _new_scratch(len(screen.panels[0])))
 
             def add(block: Block) -> None:
-                scratch = np.empty(CHUNK + HEIGHT, np.int32), *np.empty((2, CHUNK)), np.empty((CHUNK, 3))
                 rows = medoids.facing(block.rows), block.weights, tuple(self.nearest(block))
-                add_swap_terms(medoids.code, *rows, grid, panels, gaps, scratch, *sums.get())
+                add_swap_terms(medoids.code, *rows, grid, (panels, gaps), screen, scratch.get(), *sums.get())
 
         self.data.map(add)
         totals = np.zeros((count + 1, k + 1))
@@ -112,6 +125,36 @@ class Assignment:
         )
         rows = merged(self.data.team.allgather(merged(list(kept) or [new_lists()])))[1]
         return rows[rows >= 0]
+
+
+def _screen(metric: str, candidates: Array) -> Screen:
+    """For prepared candidates in whole groups. Its origin and scale affect the speed only."""
+    width = candidates.shape[1]
+    if metric not in SCREENED_METRICS or width < SCREENED_FROM_COLUMNS:
+        return Screen(np.empty(0), 1.0, 0.0, np.empty((1, 0, LANES), np.float32), np.empty(0, np.float32))
+    probes = candidates[:: len(candidates) // LANES]
+    origin = np.sort(probes, axis=0)[LANES // 2]
+    spread = np.sort(np.abs(probes - origin).max(axis=1))[LANES // 2]
+    scale, error = 1 / float(np.clip(spread or 1, 1e-100, 1e100)), 1.1 * (width + 16) * ROUNDOFF
+    placed = np.clip((candidates - origin) * scale, -REACH, REACH)
+    norms = np.einsum("ij,ij->i", placed, placed)
+    norms = np.where(norms < TRUSTED, norms * (1 - error), np.nan).astype(np.float32)
+    return Screen(
+        np.r_[origin, np.zeros(8)], scale, error, as_panels(-2 * placed.astype(np.float32), LANES), norms
+    )
+
+
+def _new_scratch(width: int) -> Scratch:
+    return Scratch(
+        picks=np.empty(CHUNK + HEIGHT, np.int32),
+        hits=np.empty(CHUNK + HEIGHT, np.int32),
+        reaches=np.empty(CHUNK),
+        bars=np.empty(CHUNK),
+        costs=np.empty((CHUNK, 3)),
+        singles=np.empty((CHUNK + 2, width), np.float32),  # the last row's last vector spills over
+        limits=np.empty(CHUNK, np.float32),
+        lanes=np.empty(CHUNK + HEIGHT, np.int32),
+    )
 
 
 def _weighted(block: Block, values: Array) -> Array:

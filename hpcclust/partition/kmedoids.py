@@ -158,20 +158,10 @@ class KMedoids(MedoidRule):
         self._set_medoids(data, best["indices"])
         self.inertia_, self.is_swap_optimum_ = best["objective"], best["is_swap_optimum"]
         self.n_iter_, self.converged_, self.history_ = best["n_iter"], best["converged"], best["history"]
-        if self.inertia_ == 0:
-            self._require_apart()
+        self._require_apart()
         if self._samples(data):
             self.notes_.append(
                 f"above {self.max_exact_rows:,} rows the candidate medoids are sampled, so a single swap may "
                 "still help a little; the objective is over all rows"
             )
         return self._labeller(data)
-
-    def _require_apart(self) -> None:
-        """Rows can differ and still be at distance 0, as parallel ones are under cosine."""
-        distinct = len(set(self._medoids().nearest_two(self.cluster_centers_).labels))
-        if distinct < self.n_clusters:
-            raise InputError(
-                f"{self.n_clusters} clusters were asked for, but there are only {distinct} distinct rows "
-                f"under the metric {self.metric}"
-            )

@@ -8,6 +8,7 @@ from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.estimator import Clusterer, Labeller
 from hpcclust.engine.metrics import Points, check_metric
+from hpcclust.errors import InputError
 from hpcclust.partition.gains import medoid_objective
 
 
@@ -33,6 +34,17 @@ class MedoidRule(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _medoids(self) -> Points:
         return Points(self.metric, self.cluster_centers_, self.medoid_indices_)
+
+    def _require_apart(self) -> None:
+        """Rows can differ and still be at distance 0, as parallel ones are under cosine."""
+        if self.inertia_ > 0:
+            return
+        distinct = len(set(self._medoids().nearest_two(self.cluster_centers_).labels))
+        if distinct < len(self.cluster_centers_):
+            raise InputError(
+                f"{len(self.cluster_centers_)} clusters were asked for, but there are only {distinct} "
+                f"distinct rows under the metric {self.metric}"
+            )
 
     def _labeller(self, data: Dataset) -> Labeller:
         return label_by_medoids(data, self._medoids())

@@ -1,6 +1,6 @@
 """Improving medoids by swaps, on all rows of a Dataset."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +62,24 @@ def spread_out(summary: Summary, data: Dataset) -> Dataset:
     return Dataset.from_local(summary.rows[mine], data.team).with_weights(summary.weights[mine])
 
 
+class Shortlist:
+    """The candidates that have promised most so far, a few from each cluster."""
+
+    def __init__(self, n_clusters: int) -> None:
+        self._per_cluster = max(8, 64 // n_clusters)
+        self.indices, self._scores, self._homes = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64)
+
+    def offer(self, candidates: Points, gains: Gains) -> None:
+        scores, homes = np.r_[self._scores, gains.best], np.r_[self._homes, gains.homes]
+        order = np.lexsort((scores, homes))
+        kept = order[np.arange(len(order)) - homes[order].searchsorted(homes[order]) < self._per_cluster]
+        self.indices, self._scores, self._homes = (
+            np.r_[self.indices, candidates.indices][kept],
+            scores[kept],
+            homes[kept],
+        )
+
+
 class Swaps:
     """Medoids that only ever improve. Every method is collective."""
 
@@ -87,11 +105,14 @@ class Swaps:
         if not np.array_equal(indices, self.indices):
             self.current = Assignment(self.data, Points.of(self.data, self.metric, indices))
 
+    def batches(self, indices: Array) -> Iterator[Points]:
+        for start in range(0, len(indices), self.batch):
+            yield Points.of(self.data, self.metric, indices[start : start + self.batch])
+
     def all_candidates(self) -> Iterator[Points]:
         for start in range(0, self.data.n_rows, self.batch):
-            batch = positive_rows(self.data, np.arange(start, min(start + self.batch, self.data.n_rows)))
-            if len(batch):
-                yield Points.of(self.data, self.metric, batch)
+            rows = np.arange(start, min(start + self.batch, self.data.n_rows))
+            yield from self.batches(positive_rows(self.data, rows))
 
     def result(self, outcome: Outcome, tried_all_rows: bool) -> Refined:
         self.move_to(outcome.state["indices"])
@@ -122,19 +143,27 @@ class Swaps:
             count //= 2
         return False
 
-    def descend(self, candidates: Points, enough: float = 0.0) -> tuple[bool, Gains]:
-        """Swap while these candidates gain the share `enough`. Returns whether any did, and first gains."""
-        before, first = self.objective, self.current.gains(candidates)
-        gains, latest = first, before
+    def descend(self, candidates: Points, enough: float = 0.0) -> Gains:
+        """Swap while these candidates gain the share `enough`. Returns their gains before any swap."""
+        gains = first = self.current.gains(candidates)
+        latest = self.objective
         while self._apply(candidates, gains) and self.objective < latest * (1 - enough):
             latest = self.objective
             keep = min(np.count_nonzero(gains.best < 0), 4 * len(self.indices)) + 16
             candidates = candidates[np.sort(np.argsort(gains.best, kind="stable")[:keep])]
             gains = self.current.gains(candidates)
-        return self.objective < before, first
+        return first
 
-    def sampled_round(self, seed: int, tol: float) -> None:
-        """Rank a pool of rows by their gains on a sample, and try the best of each cluster on all rows."""
+    def exhaust(self, indices: Array, enough: float = 0.0) -> None:
+        """Go over these candidates until they gain no more than the share `enough`."""
+        before = np.inf
+        while self.objective < before * (1 - enough):
+            before = self.objective
+            for candidates in self.batches(indices):
+                self.descend(candidates, enough)
+
+    def sampled_round(self, seed: int, tol: float) -> Array:
+        """Rank a pool of rows by their gains on a sample, and try the best on all rows. Returns those."""
         data, k = self.data, len(self.indices)
         quarter = max(data.n_rows, SMALL_ROWS) // 4
         summary = summarize(data, min(sample_size(k), quarter), seed)
@@ -142,19 +171,32 @@ class Swaps:
         size = min(max(8192, 32 * k), quarter)
         scattered = summary.indices[:: max(1, 4 * len(summary.indices) // size)]
         pool = np.union1d(self.current.neighbours(size, stream_key(seed, "neighbours")), scattered)
-        best, homes = np.empty(len(pool)), np.empty(len(pool), np.int64)
-        for start in range(0, len(pool), self.batch):
-            part = slice(start, start + self.batch)
-            _, best[part], _, homes[part] = sample.gains(Points.of(data, self.metric, pool[part]))
-        finalists = pool[leaders(best, homes, max(8, 64 // k))]
-        for start in range(0, len(finalists), self.batch):
-            self.descend(Points.of(data, self.metric, finalists[start : start + self.batch]), tol / 2)
+        finalists = Shortlist(k)
+        for candidates in self.batches(pool):
+            finalists.offer(candidates, sample.gains(candidates))
+        self.exhaust(finalists.indices, tol)
+        return finalists.indices
 
+    def sweep(self, state: State, in_time: Callable[[], bool]) -> Step:
+        """Try all rows before state["tried_from"]; the others have been tried on these very medoids.
 
-def leaders(scores: Array, groups: Array, count: int) -> Array:
-    """The positions of the `count` lowest scores of each group."""
-    order = np.lexsort((scores, groups))
-    return order[np.arange(len(order)) - groups[order].searchsorted(groups[order]) < count]
+        One swap often opens others. Trying the most hopeful rows again at once saves whole sweeps.
+        """
+        stop, tried_from, hopefuls = state["tried_from"], 0, Shortlist(len(self.indices))
+        for candidates in self.all_candidates():
+            if candidates.indices[0] >= stop or self.objective == 0:
+                break
+            if not in_time():
+                tried_from = self.data.n_rows
+                break
+            before = self.objective
+            hopefuls.offer(candidates, self.descend(candidates))
+            if self.objective < before:
+                stop, tried_from = self.data.n_rows, int(candidates.indices[-1]) + 1
+                if self.data.n_rows > self.batch:
+                    self.exhaust(np.union1d(state["hopefuls"], hopefuls.indices))
+        state = {**state, "indices": self.indices, "tried_from": tried_from, "hopefuls": hopefuls.indices}
+        return Step(state, {"objective": self.objective}, tried_from == 0)
 
 
 def refine(
@@ -177,31 +219,33 @@ def refine(
     is_exact = data.n_rows <= max_exact_rows or metric == "precomputed"
     samples = not is_exact or (data.n_rows > SMALL_ROWS and metric != "precomputed")
 
+    def in_time() -> bool:
+        if time_limit is None or stage.seconds() < time_limit:
+            return True
+        stage.budget_reached()
+        return False
+
     def step(state: State) -> Step:
         swaps.move_to(state["indices"])
-        state = {**state, "number": state["number"] + 1}
-        if state["sampling"]:
-            before = swaps.objective
-            swaps.sampled_round(stream_key(seed, "round", state["number"]), tol)
-            state["sampling"] = swaps.objective < before * (1 - tol)
-            converged = not state["sampling"] and not is_exact
-        else:
-            converged = sweep(state)
-        return Step({**state, "indices": swaps.indices}, {"objective": swaps.objective}, converged)
+        if not state["sampling"]:
+            return swaps.sweep(state, in_time)
+        before, number = swaps.objective, state["rounds"] + 1
+        hopefuls = swaps.sampled_round(stream_key(seed, "round", number), tol)
+        gained = swaps.objective < before * (1 - tol)
+        state = {
+            **state,
+            "indices": swaps.indices,
+            "hopefuls": hopefuls,
+            "rounds": number,
+            "sampling": gained,
+        }
+        return Step(state, {"objective": swaps.objective}, not (gained or is_exact))
 
-    def sweep(state: State) -> bool:
-        """Rows from `tried_from` on have been tried on these very medoids."""
-        tried_from = state["tried_from"]
-        state["tried_from"] = 0
-        for candidates in swaps.all_candidates():
-            if candidates.indices[0] >= tried_from or swaps.objective == 0:
-                break
-            if time_limit is not None and stage.seconds() >= time_limit:
-                return False
-            swapped, gains = swaps.descend(candidates)
-            if swapped:
-                tried_from, state["tried_from"] = data.n_rows, int(candidates.indices[-1]) + 1
-        return state["tried_from"] == 0
-
-    start = {"indices": swaps.indices, "number": 0, "sampling": samples, "tried_from": data.n_rows}
+    start = {
+        "indices": swaps.indices,
+        "hopefuls": swaps.indices,
+        "sampling": samples,
+        "rounds": 0,
+        "tried_from": data.n_rows,
+    }
     return swaps.result(stage.iterate(lambda: start, step, max_iter, time_limit), is_exact)

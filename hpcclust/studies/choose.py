@@ -25,6 +25,7 @@ CRITERIA = {"silhouette": 1, "cluster_silhouette": 1, "calinski_harabasz": 1, "d
 SILHOUETTES = ("silhouette", "silhouette_error", "cluster_silhouette", "cluster_silhouette_error")
 COLUMNS = ("k", "objective", *SILHOUETTES, "calinski_harabasz", "davies_bouldin")
 MAX_KS = 10_000
+SAMPLE_ROWS = 10_000  # for each k, where exact silhouettes would take too long
 SCORED_TOGETHER = 32  # clusterings whose exact silhouettes share one set of distances
 
 
@@ -65,7 +66,7 @@ def choose_k(
     if metric == "precomputed" and criterion not in SILHOUETTES:
         raise InputError(f"{criterion} needs the clusters' means, which a precomputed matrix does not give")
     check_metric(fits.data, metric)
-    size = planned_sample(fits.data, metric, sample_size)
+    size = planned_sample(fits.data, metric, sample_size, SAMPLE_ROWS)
     together = SCORED_TOGETHER if size is None else 1
 
     def step(state: State) -> Step:

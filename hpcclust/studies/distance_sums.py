@@ -3,24 +3,35 @@
 import numpy as np
 
 from hpcclust.arrays import Array
+from hpcclust.data.block import read_only
 from hpcclust.engine.metrics import Points, as_panels, in_order
 from hpcclust.engine.screens import round_up
-from hpcclust.kernels.metrics import WIDTH
+from hpcclust.kernels.metrics import SINGLE_HEIGHT, WIDTH
 from hpcclust.kernels.silhouette import add_distance_sums, add_matrix_sums
 
 STRETCH_VALUES = 1 << 15  # of the others, which stay in the L2 cache
 
 
 class DistanceSums:
-    """groups[other, :] lists the groups that each of `others` is in, or -1. Keep equal lists adjacent."""
+    """groups[other, :] lists the groups that each of `others` is in, or -1. Keep equal lists adjacent.
 
-    def __init__(self, others: Points, groups: Array, n_groups: int) -> None:
-        self._others, self._n_groups, self._picks = others, n_groups, in_order(len(others))
+    Given an `origin`, which is a prepared row, it works on float32 offsets from it.
+    """
+
+    def __init__(self, others: Points, groups: Array, n_groups: int, origin: Array | None = None) -> None:
+        self._others, self._n_groups, self._origin = others, n_groups, origin
+        self._rows, self._picks = (
+            read_only(self._placed(others.prepared)),
+            in_order(len(others), SINGLE_HEIGHT),
+        )
         self._stretch = round_up(max(1, STRETCH_VALUES // max(1, others.rows.shape[1])), 32)
-        closes = np.zeros(len(self._picks), bool)
+        closes = np.zeros(len(others) + SINGLE_HEIGHT, np.int8)
         closes[: len(others)] = np.r_[(groups[1:] != groups[:-1]).any(axis=1), True]
         closes[self._stretch - 1 : len(others) : self._stretch] = True
         self._runs = closes, np.ascontiguousarray(groups, np.int32)
+
+    def _placed(self, rows: Array) -> Array:
+        return rows if self._origin is None else (rows - self._origin).astype(np.float32)
 
     def of(self, rows: Array, first_row: int = 0) -> Array:
         """sums[row, group]. `first_row` places the rows of a precomputed matrix within it."""
@@ -29,9 +40,9 @@ class DistanceSums:
             sums = np.zeros((len(rows), self._n_groups))
             add_matrix_sums(rows, first_row, others.indices, self._runs, sums)
             return sums
-        panels = as_panels(others.facing(rows))
+        panels = as_panels(self._placed(others.facing(rows)))
         sums = np.zeros((len(panels), self._n_groups, WIDTH))
-        add_distance_sums(others.code, panels, others.prepared, self._picks, self._runs, self._stretch, sums)
+        add_distance_sums(others.code, panels, self._rows, self._picks, self._runs, self._stretch, sums)
         return sums.transpose(0, 2, 1).reshape(-1, self._n_groups)[: len(rows)]
 
 

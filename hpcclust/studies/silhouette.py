@@ -15,7 +15,7 @@ from hpcclust.errors import InputError
 from hpcclust.parallel.streams import agree_on_seed
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.studies.labelling import Labelling, scored_rows
-from hpcclust.studies.silhouette_exact import exact_widths
+from hpcclust.studies.silhouette_exact import exact_widths, widths_to_average
 from hpcclust.studies.silhouette_sampled import jackknife, sampled_widths
 
 log = logging.getLogger("hpcclust")
@@ -98,12 +98,14 @@ def _checked(X: Any, labels: Any, metric: str, ignore: Any) -> tuple[Dataset, La
     return data, Labelling(data, labels, ignore).require_two("the silhouette")
 
 
-def planned_sample(data: Dataset, metric: str, sample_size: int | None) -> int | None:
+def planned_sample(
+    data: Dataset, metric: str, sample_size: int | None, usual: int = SAMPLE_ROWS
+) -> int | None:
     """Collective. How many rows to sample, or None for the exact value. Ranks and threads have no say."""
     data.team.require_same(sample_size, "sample_size")
     if sample_size is None:
         affordable = math.isqrt(int(EXACT_WORK / (data.n_columns + 8)))
-        sample_size = data.n_rows if data.n_rows <= affordable else min(SAMPLE_ROWS, affordable // 2)
+        sample_size = data.n_rows if data.n_rows <= affordable else min(usual, affordable // 2)
     elif not isinstance(sample_size, numbers.Integral) or sample_size < 1:
         raise InputError(f"sample_size must be a positive whole number, not {sample_size!r}")
     return None if metric == "precomputed" or sample_size >= data.n_rows else sample_size
@@ -115,7 +117,7 @@ def silhouettes(
     """Collective. Exact silhouettes of several clusterings share their distances."""
     if sample_size is not None:
         return [_estimated(data, labelling, metric, sample_size, seed) for labelling in labellings]
-    return list(map(_averaged, labellings, exact_widths(data, labellings, metric))) if labellings else []
+    return list(map(_averaged, labellings, widths_to_average(data, labellings, metric))) if labellings else []
 
 
 def _averaged(labelling: Labelling, values: Array) -> Silhouette:
