@@ -47,7 +47,7 @@ def test_the_table_is_that_of_separate_fits(tmp_path):
     np.testing.assert_equal(hc.load_model(tmp_path / "best.h5").k_scores_, choice.table)
 
 
-@pytest.mark.parametrize("method", ["kmeans", "kmedoids"])
+@pytest.mark.parametrize("method", ["kmeans", "kmedoids", "ant", "cuckoo", "gsa", "fuzzy", "kprototypes", "kernel", "agglomerative"])
 def test_every_method_that_takes_k(method):
     estimator = resolve(METHODS[method])()
     short = {"random_state": 0, "max_iter": 5, "n_islands": 1}
@@ -104,6 +104,7 @@ def test_a_checkpoint_resumes_without_repeating_finished_fits(tmp_path, sample_s
     whole = choose()
     assert {stage[:3] for stage in stages if stage} == {"k=7", "k=8"}
     np.testing.assert_equal(resumed.table, whole.table)
+    assert resumed.model.sample() is not None
     resumed.model.save(tmp_path / "best.h5")
     np.testing.assert_array_equal(hc.load_model(tmp_path / "best.h5").labels_, whole.model.labels_)
 

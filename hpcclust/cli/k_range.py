@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def add_k_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-k",
-        type=_k_or_range,
+        type=k_or_range,
         help="the number of clusters, or those to choose from: 2:20 (inclusive), 10:100:10 or 4,8,16",
     )
     group = parser.add_argument_group("choosing from a range of k")
@@ -34,7 +34,7 @@ def add_k_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _k_or_range(text: str) -> int | Sequence[int]:
+def k_or_range(text: str) -> int | Sequence[int]:
     try:
         if "," in text:
             return [int(part) for part in text.split(",")]

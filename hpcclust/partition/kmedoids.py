@@ -14,7 +14,7 @@ from hpcclust.engine.metrics import METRICS, check_metric
 from hpcclust.errors import InputError
 from hpcclust.parallel.streams import stream_key
 from hpcclust.partition.medoid_seeding import spread_medoids
-from hpcclust.partition.medoids import MedoidRule
+from hpcclust.partition.medoids import MedoidRule, require_apart
 from hpcclust.partition.pam import best_swaps, build
 from hpcclust.partition.swaps import MAX_EXACT_ROWS, TOLERANCE, Refined, positive_rows, refine
 
@@ -158,7 +158,8 @@ class KMedoids(MedoidRule):
         self._set_medoids(data, best["indices"])
         self.inertia_, self.is_swap_optimum_ = best["objective"], best["is_swap_optimum"]
         self.n_iter_, self.converged_, self.history_ = best["n_iter"], best["converged"], best["history"]
-        self._require_apart()
+        if self.inertia_ == 0:
+            require_apart(self._medoids())
         if self._samples(data):
             self.notes_.append(
                 f"above {self.max_exact_rows:,} rows the candidate medoids are sampled, so a single swap may "

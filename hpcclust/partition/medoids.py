@@ -24,6 +24,15 @@ def distances_to_medoids(data: Dataset, medoids: Points) -> Array:
     return data.per_row(lambda block: medoids.distances(block.rows), data.dtype, len(medoids))
 
 
+def require_apart(medoids: Points) -> None:
+    """For an objective of 0. Different rows can be at distance 0, as parallel ones are under cosine."""
+    if (distinct := len(set(medoids.nearest_two(medoids.rows).labels))) < len(medoids):
+        raise InputError(
+            f"{len(medoids)} clusters were asked for, but there are only {distinct} distinct rows "
+            f"under the metric {medoids.metric}"
+        )
+
+
 class MedoidRule(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """Under "precomputed", new data is the distances from each new row to all the fitted rows."""
 
@@ -34,17 +43,6 @@ class MedoidRule(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _medoids(self) -> Points:
         return Points(self.metric, self.cluster_centers_, self.medoid_indices_)
-
-    def _require_apart(self) -> None:
-        """Rows can differ and still be at distance 0, as parallel ones are under cosine."""
-        if self.inertia_ > 0:
-            return
-        distinct = len(set(self._medoids().nearest_two(self.cluster_centers_).labels))
-        if distinct < len(self.cluster_centers_):
-            raise InputError(
-                f"{len(self.cluster_centers_)} clusters were asked for, but there are only {distinct} "
-                f"distinct rows under the metric {self.metric}"
-            )
 
     def _labeller(self, data: Dataset) -> Labeller:
         return label_by_medoids(data, self._medoids())

@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -9,12 +10,13 @@ import numpy as np
 from sklearn.base import clone
 
 from hpcclust.arrays import Array
+from hpcclust.data.columns import source_of
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import Stage, State, Step, stage_for_fit
 from hpcclust.engine.estimator import Clusterer
 from hpcclust.engine.metrics import check_metric
 from hpcclust.errors import InputError
-from hpcclust.io.results import LabelShare
+from hpcclust.io.labels import LabelShare
 from hpcclust.registry import method_name
 from hpcclust.studies.labelling import Labelling, scored_rows
 from hpcclust.studies.scores import Spread
@@ -89,6 +91,8 @@ def choose_k(
         if (best_k := _best_k(table, criterion)) is None:
             raise InputError("every fit put all rows in one cluster, so there is nothing to score")
         model = fits.kept or fits.restored(best_k, seed, state["best"])
+    if isinstance(X, np.ndarray | Dataset):
+        model._fitted_on = weakref.ref(X)  # for the sample of rows that a saved model holds
     notes = _notes(table, criterion, best_k)
     model.k_scores_, model.k_criterion_ = table, criterion
     model.notes_ = [*getattr(model, "notes_", ()), *notes]
@@ -170,7 +174,7 @@ class _Fits:
         if not self._is_ours:
             return self._fitted(k, seed)
         model, data = self._unfitted(k, seed), self.data
-        vars(model).update(stored, _share=LabelShare(data.team, data.start, data.n_rows))
+        vars(model).update(stored, _share=LabelShare(data.team, data.start, data.n_rows, source_of(data)))
         model.labels_ = model.predict(self._input)
         return model
 

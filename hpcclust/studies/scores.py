@@ -1,11 +1,13 @@
 """Scores that compare the spread within clusters to the distances between their means, in two passes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
+from hpcclust.data.dataset import Dataset
 from hpcclust.engine.means import ClusterSums
 from hpcclust.engine.metrics import pairwise_distances
 from hpcclust.engine.nearest import Assigned, row_costs
@@ -15,17 +17,26 @@ from hpcclust.studies.labelling import Labelling, scored_rows
 MEANS_AT_ONCE = 256
 
 
+def label_means(data: Dataset, n_clusters: int, labels_of: Callable[[Block], Array]) -> tuple[Array, Array]:
+    """Collective. The means and masses of the clusters that int32 labels form; -1 is in none."""
+    sums = ClusterSums(data, n_clusters)
+
+    def add_rows(block: Block) -> None:
+        labels = labels_of(block)
+        members = np.flatnonzero(labels >= 0).astype(np.int32)
+        sums.move(block, Assigned(labels, members, np.full_like(members, -1)))
+
+    data.map(add_rows)
+    return sums.means()
+
+
 class Spread:
     """The clusters' means, and their rows' Euclidean distances to them. Creating it is collective."""
 
     def __init__(self, labelling: Labelling) -> None:
         data, k, self._sizes = labelling.data, len(labelling), labelling.sizes
-        sums, distances, squares = ClusterSums(data, k), ExactSums(k), ExactSums()
-
-        def add_rows(block: Block) -> None:
-            clusters = labelling.of(block)
-            members = np.flatnonzero(clusters >= 0).astype(np.int32)
-            sums.move(block, Assigned(clusters, members, np.full_like(members, -1)))
+        self._means = label_means(data, k, labelling.of)[0]
+        distances, squares = ExactSums(k), ExactSums()
 
         def add_distances(block: Block) -> None:
             clusters = labelling.of(block)
@@ -33,8 +44,6 @@ class Spread:
             squares.add(costs)
             distances.add(np.sqrt(costs), clusters[clusters >= 0])
 
-        data.map(add_rows)
-        self._means: Array = sums.means()[0]
         data.map(add_distances)
         self._radii, self._within = distances.over(data.team) / self._sizes, squares.over(data.team)[0]
 

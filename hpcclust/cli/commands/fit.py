@@ -7,6 +7,7 @@ from hpcclust.cli.console import note, say_json
 from hpcclust.cli.inputs import add_input_arguments, input_paths, load_input
 from hpcclust.cli.k_range import add_k_arguments, choice_options, describe_choice, say_choice
 from hpcclust.cli.methods import add_setting_arguments, build_estimator
+from hpcclust.cli.outputs import add_output_arguments, check_outputs, save_outputs
 from hpcclust.cli.summary import describe_fit, say_summary
 from hpcclust.cli.supervision import add_resource_arguments, add_supervision_arguments, start_team, supervised
 from hpcclust.registry import METHODS
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)
     add_k_arguments(parser)
     parser.add_argument("--method", choices=METHODS, default="kmeans", help="default: kmeans")
-    parser.add_argument("-o", "--output", metavar="FILE", help="where to save the labels and the model")
+    add_output_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
     add_setting_arguments(parser)
     add_resource_arguments(parser)
@@ -25,23 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     team = start_team(arguments)
-    from hpcclust.io.output import check_output
-
     choosing = choice_options(arguments)
     model = build_estimator(arguments.method, choosing["ks"][-1] if choosing else arguments.k, arguments)
-    if arguments.output:
-        check_output(arguments.output, team, input_paths(arguments))
+    check_outputs(arguments, team, input_paths(arguments))
     data = load_input(arguments)
-    if arguments.output:
-        check_output(arguments.output, team, data.description["files"], size=4 * data.n_rows)
+    check_outputs(arguments, team, data.description["files"], data.n_rows)
     with supervised(arguments, data):
         choice = hc.choose_k(model, data, **choosing) if choosing else None
         model = choice.model if choice else model.fit(data)
-        if arguments.output:
-            model.save(arguments.output)
+        saved = save_outputs(model, arguments)
     for text in model.notes_:
         note(text)
-    fit = describe_fit(model, data, arguments.output)
+    fit = describe_fit(model, data, saved)
     if arguments.json:
         say_json(fit | describe_choice(choice) if choice else fit)
         return
