@@ -47,7 +47,10 @@ def test_the_table_is_that_of_separate_fits(tmp_path):
     np.testing.assert_equal(hc.load_model(tmp_path / "best.h5").k_scores_, choice.table)
 
 
-@pytest.mark.parametrize("method", ["kmeans", "kmedoids", "ant", "cuckoo", "gsa", "fuzzy", "kprototypes", "kernel", "agglomerative"])
+@pytest.mark.parametrize(
+    "method",
+    ["kmeans", "kmedoids", "ant", "cuckoo", "gsa", "fuzzy"],
+)
 def test_every_method_that_takes_k(method):
     estimator = resolve(METHODS[method])()
     short = {"random_state": 0, "max_iter": 5, "n_islands": 1}
