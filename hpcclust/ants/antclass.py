@@ -1,7 +1,7 @@
 """AntClass."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
@@ -29,6 +29,7 @@ LAST_REFINEMENT = 100
 TOLERANCE = 1e-4
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class AntClass(AntClusterer):
     """Ants pile items into many small heaps, and later merge whole heaps. k-means tidies up after each.
 
@@ -53,24 +54,8 @@ class AntClass(AntClusterer):
     }
     _has_round_clusters = True
 
-    def __init__(
-        self,
-        *,
-        refine: str = "kmeans",
-        n_colonies: int = 16,
-        max_iter: int = 2000,
-        min_cluster_share: float = 0.01,
-        summary_size: int = 1000,
-        adapt_units: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.refine = refine
-        self.n_colonies = n_colonies
-        self.max_iter = max_iter
-        self.min_cluster_share = min_cluster_share
-        self.summary_size = summary_size
-        self.adapt_units = adapt_units
-        self.random_state = random_state
+    refine: str = "kmeans"
+    max_iter: int = 2000
 
     def _run_colony(self, habitat: Habitat, reach: float, random: np.random.Generator) -> Findings:
         heaps = _numbered(self._carry(habitat.points, habitat.weights, False, reach, random), least_items=2)

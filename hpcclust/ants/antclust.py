@@ -1,6 +1,6 @@
 """AntClust."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +14,7 @@ MEETINGS_PER_ROUND = 25  # likewise
 SETTLED_SHARE = 0.002
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class AntClust(AntClusterer):
     """Every item is an ant. Pairs meet and, if they accept each other's smell, come to share a nest.
 
@@ -25,22 +26,7 @@ class AntClust(AntClusterer):
         See `AntClusterer`.
     """
 
-    def __init__(
-        self,
-        *,
-        n_colonies: int = 16,
-        max_iter: int = 40,
-        min_cluster_share: float = 0.01,
-        summary_size: int = 1000,
-        adapt_units: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.n_colonies = n_colonies
-        self.max_iter = max_iter
-        self.min_cluster_share = min_cluster_share
-        self.summary_size = summary_size
-        self.adapt_units = adapt_units
-        self.random_state = random_state
+    max_iter: int = 40
 
     def _run_colony(self, habitat: Habitat, reach: float, random: np.random.Generator) -> Findings:
         size, dice = habitat.size, new_dice(random)

@@ -1,6 +1,6 @@
 """AntTree."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +15,7 @@ BRANCHES_AT = 0.9  # reaches from the nearest ant on the support
 CROWD_SAMPLE = 500
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class AntTree(AntClusterer):
     """Every item is an ant that attaches to a support, or below a similar ant. The subtrees are the clusters.
 
@@ -35,24 +36,8 @@ class AntTree(AntClusterer):
 
     _parameter_constraints = {**AntClusterer._parameter_constraints, "max_children": COUNT}
 
-    def __init__(
-        self,
-        *,
-        max_children: int = 10,
-        n_colonies: int = 16,
-        max_iter: int = 1000,
-        min_cluster_share: float = 0.01,
-        summary_size: int = 1000,
-        adapt_units: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.max_children = max_children
-        self.n_colonies = n_colonies
-        self.max_iter = max_iter
-        self.min_cluster_share = min_cluster_share
-        self.summary_size = summary_size
-        self.adapt_units = adapt_units
-        self.random_state = random_state
+    max_children: int = 10
+    max_iter: int = 1000
 
     def _run_colony(self, habitat: Habitat, reach: float, random: np.random.Generator) -> Findings:
         size, reach = habitat.size, BRANCHES_AT * reach

@@ -2,8 +2,9 @@
 
 import numbers
 from collections.abc import Mapping
+from dataclasses import dataclass
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils._param_validation import Interval
@@ -50,6 +51,7 @@ def nearest_prototypes(points: Array, prototypes: Array) -> Array:
     return data.per_row(label_once(data, prototypes), np.int32)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class AntClusterer(Clusterer):
     """Independent colonies cluster the *items*: the rows, or a weighted summary of many. The best one wins.
 
@@ -91,11 +93,12 @@ class AntClusterer(Clusterer):
     }
     _has_round_clusters = False  # if so, a row goes to the nearest mean instead of the nearest member
 
-    n_colonies: int
     max_iter: int
-    min_cluster_share: float
-    summary_size: int
-    adapt_units: bool
+    n_colonies: int = 16
+    min_cluster_share: float = 0.01
+    summary_size: int = 1000
+    adapt_units: bool = True
+    random_state: Any = None
 
     def _run_colony(self, habitat: Habitat, reach: float, random: np.random.Generator) -> Findings:
         """Runs beside other colonies, on any rank and thread."""
@@ -125,7 +128,8 @@ class AntClusterer(Clusterer):
         self.origin_, self.column_scales_ = units
         self.prototypes_, self.prototype_labels_ = self._prototypes(habitat, best["members"])
         self.n_clusters_ = int(best["members"].max()) + 1
-        vars(self).update(best["attributes"])
+        for name, value in best["attributes"].items():
+            setattr(self, name, value)
         if self.used_summary_:
             self.notes_.append(
                 f"the ants worked on a weighted summary of {habitat.size:,} of the {data.n_rows:,} rows; "
@@ -134,11 +138,9 @@ class AntClusterer(Clusterer):
         if self.n_clusters_ == 1:
             self.notes_.append("the ants found no separate groups, so all rows are in one cluster")
 
-        label, owner = self._labeller(data), habitat
-        self.cluster_centers_, self.inertia_ = _measure(
-            data, lambda block: block.state(owner, label), self.n_clusters_
-        )
-        return lambda block: block.state(owner, label)
+        label = _remembering(self._labeller(data))
+        self.cluster_centers_, self.inertia_ = _measure(data, label, self.n_clusters_)
+        return label
 
     def _compete(self, habitat: Habitat, team: Team, stage: Stage, seed: int) -> State:
         """Collective. The best colony, the first on a tie, and a line of history for each."""
@@ -198,6 +200,11 @@ class AntClusterer(Clusterer):
             self.prototype_labels_,
         )
         return lambda block: labels[nearest_prototypes(units.express(block.rows), prototypes)]
+
+
+def _remembering(label: Labeller) -> Labeller:
+    """Labels each block only once, if the block can remember."""
+    return lambda block: block.state(label, label)
 
 
 def _measure(data: Dataset, label: Labeller, n_clusters: int) -> tuple[Array, float]:

@@ -1,6 +1,6 @@
 """Foraging ants."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +13,7 @@ TRAIL_KEPT = 0.7
 LEAST_SHARE = 0.5  # of all that pulls at an ant, for it to join a source
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class AntForaging(AntClusterer):
     """Every item is an ant that lays trails to the food near it. Food lies at the mean of its ants.
 
@@ -26,22 +27,7 @@ class AntForaging(AntClusterer):
 
     _has_round_clusters = True
 
-    def __init__(
-        self,
-        *,
-        n_colonies: int = 16,
-        max_iter: int = 50,
-        min_cluster_share: float = 0.01,
-        summary_size: int = 1000,
-        adapt_units: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.n_colonies = n_colonies
-        self.max_iter = max_iter
-        self.min_cluster_share = min_cluster_share
-        self.summary_size = summary_size
-        self.adapt_units = adapt_units
-        self.random_state = random_state
+    max_iter: int = 50
 
     def _run_colony(self, habitat: Habitat, reach: float, random: np.random.Generator) -> Findings:
         size = habitat.size

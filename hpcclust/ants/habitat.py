@@ -44,8 +44,8 @@ class Habitat:
         if not pairs.any():
             return np.ones(count)
         pairs = np.maximum(pairs, pairs[pairs > 0].min() / 4)  # repeated rows are just below all others
-        shares = np.clip(self._least_share, *LEAST_PAIR_SHARES), MOST_PAIR_SHARE
-        rungs = np.quantile(pairs, expit(np.linspace(*logit(shares), N_RUNGS + 2)))
+        lowest, highest = logit([np.clip(self._least_share, *LEAST_PAIR_SHARES), MOST_PAIR_SHARE])
+        rungs = np.quantile(pairs, expit(np.linspace(lowest, highest, N_RUNGS + 2)))
         emptiness, middles = rungs[2:] / rungs[:-2], np.sqrt(rungs[2:] * rungs[:-2])
         edges = np.linspace(0, N_RUNGS, count + 2)
         bands = zip(np.floor(edges[:-2]).astype(int), np.ceil(edges[2:]).astype(int), strict=True)

@@ -1,7 +1,7 @@
 """Grid sorting."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -30,6 +30,7 @@ REMEMBERED_CELLS = 12
 WANDERING_STEPS = 100  # of all ants together, for each item and sweep
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LumerFaieta(AntClusterer):
     """Ants carry items about a grid, and drop them among similar ones. The piles are the clusters.
 
@@ -55,24 +56,8 @@ class LumerFaieta(AntClusterer):
         "rule": [StrOptions({"adaptive", "classic", "deneubourg"})],
     }
 
-    def __init__(
-        self,
-        *,
-        rule: str = "adaptive",
-        n_colonies: int = 16,
-        max_iter: int = 20,
-        min_cluster_share: float = 0.01,
-        summary_size: int = 1000,
-        adapt_units: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.rule = rule
-        self.n_colonies = n_colonies
-        self.max_iter = max_iter
-        self.min_cluster_share = min_cluster_share
-        self.summary_size = summary_size
-        self.adapt_units = adapt_units
-        self.random_state = random_state
+    rule: str = "adaptive"
+    max_iter: int = 20
 
     def _run_colony(self, habitat: Habitat, reach: float, random: np.random.Generator) -> Findings:
         side = max(LEAST_SIDE, math.isqrt(CELLS_PER_ITEM * habitat.size))
