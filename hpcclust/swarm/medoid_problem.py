@@ -1,6 +1,8 @@
 """From a Dataset to the set that the islands search for medoids, and back to all rows."""
 
+import functools
 import math
+import timeit
 from typing import Any
 
 import numpy as np
@@ -8,15 +10,16 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.data.memory import format_size, memory_limit, resident_bytes
+from hpcclust.data.memory import format_size
 from hpcclust.data.queries import top_rows
-from hpcclust.engine.driver import Stage, working_clock
+from hpcclust.engine.driver import Stage
 from hpcclust.engine.metrics import Points, check_metric, pairwise_distances
 from hpcclust.engine.summary import Summary, summarize
 from hpcclust.errors import InputError
 from hpcclust.parallel.streams import row_uniforms, stream_key
 from hpcclust.parallel.threads import thread_count
 from hpcclust.partition.gains import medoid_objective
+from hpcclust.partition.medoids import require_apart
 from hpcclust.partition.swaps import MAX_EXACT_ROWS, refine
 from hpcclust.swarm.medoid_objective import MedoidObjective
 
@@ -74,9 +77,8 @@ class MedoidProblem:
         return pairwise_distances(rows, others, self._metric)
 
     def _time_a_pair(self) -> float:
-        started = working_clock()
-        n_pairs = self._distances(slice(64), slice(None)).size
-        return (working_clock() - started) / n_pairs
+        strip = functools.partial(self._distances, slice(None), slice(32))
+        return min(timeit.repeat(strip, number=1, repeat=3)) / (32 * len(self.rows))
 
     def _effort(self, n_generations: int) -> tuple[int, int]:
         """Sampled rounds, and sweeps over all pairs. They follow the generations, which a run records."""
@@ -107,15 +109,17 @@ class MedoidProblem:
             indices, value, *_ = refine(
                 data, metric, indices, stage, seed, rounds + sweeps, max_exact_rows=exact_rows
             )
+        if value == 0:
+            require_apart(Points(metric, data.take(indices), indices))
         return {"medoid_indices_": indices, "cluster_centers_": data.take(indices), "inertia_": value}
 
 
 def _require_memory(data: Dataset, n_bytes: int) -> None:
     with data.team.together():
-        if n_bytes > (spare := memory_limit(data.team) - resident_bytes()):
+        if n_bytes > (spare := data.make_room(n_bytes)):
             raise InputError(
                 f"a search for medoids needs {format_size(n_bytes)} on each rank for its table of costs, but "
-                f"only {format_size(max(spare, 0))} are left; the method kmedoids needs no table"
+                f"only {format_size(spare)} are left; the method kmedoids needs no table"
             )
 
 
@@ -136,5 +140,6 @@ def _submatrix(data: Dataset, size: int, seed: int) -> Summary:
     weights = joined(data.map(lambda block: block.row_weights()[own(block, drawn)]))
     indices = drawn[weights > 0]
     matrix = joined(data.map(lambda block: block.rows[own(block, indices)].take(indices, axis=1)))
-    n_weighted = data.team.total(sum(data.map(lambda block: np.count_nonzero(block.row_weights()))))
+    counts = data.map(lambda block: int(np.count_nonzero(block.row_weights())))
+    n_weighted = data.team.total(sum(counts))
     return Summary(matrix, weights[weights > 0] * (n_weighted / len(indices)), indices)
