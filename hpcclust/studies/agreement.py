@@ -75,7 +75,9 @@ def agreement(truth: Any, labels: Array, team: Team | None = None) -> Agreement:
     matched = linear_sum_assignment(table[:, :-1], maximize=True)
     hits = np.zeros(len(table), np.int64)
     hits[matched[0]] = table[matched]
-    per_class = {classes.names[code]: float(hits[code] / sizes[code]) for code in np.flatnonzero(sizes)}
+    per_class = {
+        classes.names[code]: float(hits[code] / sizes[code]) for code in np.flatnonzero(sizes).tolist()
+    }
     return Agreement(float(hits.sum() / sizes.sum()), _adjusted_rand(table), _nmi(table), per_class, table)
 
 
