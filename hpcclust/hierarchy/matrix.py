@@ -7,12 +7,13 @@ from hpcclust.engine.metrics import as_panels, in_order
 from hpcclust.engine.screens import aligned_zeros
 from hpcclust.hierarchy.merges import Merges
 from hpcclust.kernels.linkage.chain import AVERAGE, COMPLETE, STEP, WARD, Chain, follow_chain
+from hpcclust.parallel.team import Team
 
 CODES = {"complete": COMPLETE, "average": AVERAGE, "ward": WARD}
-MERGES_PER_CALL = 1024  # Python sees signals between calls
+MERGES_PER_CALL = 1024  # between two polls for a stop
 
 
-def matrix_linkage(rows: Array, weights: Array, linkage: str) -> Merges:
+def matrix_linkage(rows: Array, weights: Array, linkage: str, team: Team) -> Merges:
     n_rows, padded = len(rows), in_order(len(rows), STEP)
     chain = Chain(
         panels=as_panels(rows[padded]),
@@ -29,5 +30,6 @@ def matrix_linkage(rows: Array, weights: Array, linkage: str) -> Merges:
     )
     merges = Merges(np.empty((n_rows - 1, 2), np.int32), np.empty(n_rows - 1))
     for done in range(0, n_rows - 1, MERGES_PER_CALL):
+        team.poll()
         follow_chain(chain, CODES[linkage], done, min(done + MERGES_PER_CALL, n_rows - 1), *merges)
     return merges

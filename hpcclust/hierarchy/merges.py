@@ -26,5 +26,6 @@ def linkage_matrix(merges: Merges) -> Array:
 def cut(matrix: Array, n_clusters: int) -> Array:
     """The cluster of each leaf."""
     labels = np.empty(len(matrix) + 1, np.int32)
-    label_leaves(matrix, len(labels) - n_clusters, *np.empty((2, 2 * len(labels)), np.int32), labels)
+    tops, numbers = np.empty((2, 2 * len(labels)), np.int32)
+    label_leaves(matrix, len(labels) - n_clusters, tops, numbers, labels)
     return labels

@@ -3,7 +3,6 @@
 import numpy as np
 
 from hpcclust.arrays import Array
-from hpcclust.data.block import read_only
 from hpcclust.engine.metrics import prepared
 from hpcclust.engine.screens import aligned_zeros
 from hpcclust.kernels.linkage.search import N_FIELDS, Packet, Rule, find_partners
@@ -11,7 +10,7 @@ from hpcclust.kernels.linkage.tree import Tree, bound_nodes, find_leaves, split_
 from hpcclust.kernels.metrics import WIDTH
 from hpcclust.kernels.tiles import HEIGHT
 from hpcclust.parallel.team import Team
-from hpcclust.parallel.threads import PerThread, thread_count, thread_map
+from hpcclust.parallel.threads import PerThread, thread_map
 
 NOTHING = np.empty(0)
 
@@ -35,7 +34,9 @@ class Neighbours:
                 queries=np.empty(WIDTH, np.int32),
                 panel=aligned_zeros((width * WIDTH,), np.float64),
                 fields=np.empty((N_FIELDS, WIDTH)),
-                stack=np.empty(depth + 32, np.int32),  # the spare places keep threads on their own cache lines
+                stack=np.empty(
+                    depth + 32, np.int32
+                ),  # the spare places keep threads on their own cache lines
             )
         )
 
@@ -61,6 +62,7 @@ class Neighbours:
         starts = range(0, self.size, length)
 
         def search(start: int) -> None:
+            team.poll()
             stop = min(start + length, self.size)
             find_partners(self.tree, rule, self.packets.get(), points, start, stop, partners, prices)
 

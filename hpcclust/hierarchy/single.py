@@ -14,7 +14,11 @@ def single_linkage(rows: Array, stage: Stage) -> Merges:
     neighbours, n_rows = Neighbours(rows), len(rows)
     # What earlier rounds learnt only saves work, so a resumed run does without it.
     partners, prices, caps = np.full(n_rows, -1, np.int32), np.zeros(n_rows), np.full(n_rows, np.inf)
-    scratch, ends, squares = np.empty((2, n_rows), np.int64), np.empty((n_rows, 2), np.int32), np.empty(n_rows)
+    scratch, ends, squares = (
+        np.empty((2, n_rows), np.int64),
+        np.empty((n_rows, 2), np.int32),
+        np.empty(n_rows),
+    )
 
     def start() -> State:
         return {"groups": neighbours.tree.picks.astype(np.float64), "ends": ends[:0], "squares": squares[:0]}
@@ -31,4 +35,4 @@ def single_linkage(rows: Array, stage: Stage) -> Merges:
         return Step(joined, {"clusters": n_groups - added}, n_groups - added == 1)
 
     found = stage.iterate(start, join).state
-    return Merges(neighbours.order.take(found["ends"]), np.sqrt(found["squares"]))
+    return Merges(neighbours.order[found["ends"]], np.sqrt(found["squares"]))

@@ -9,7 +9,7 @@ from hpcclust.hierarchy.neighbours import Neighbours
 from hpcclust.kernels.linkage.ward import Clusters, merge_along_chain, merge_mutual
 from hpcclust.parallel.team import Team
 
-# Rows whose gaps grow steadily offer one pair a round. Below one merge in so many clusters, a chain is faster.
+# Rows whose gaps grow steadily offer one pair a round. Below one merge in so many clusters, a chain wins.
 STALLED = 256
 
 

@@ -50,7 +50,9 @@ def _box_price(tree: Tree, node: int, panel: Array) -> Vec:
 
 
 @inlined
-def _scan_leaf(tree: Tree, node: int, rule: Rule, panel: Array, group: Vec, lightness: Vec) -> tuple[Vec, Vec]:
+def _scan_leaf(
+    tree: Tree, node: int, rule: Rule, panel: Array, group: Vec, lightness: Vec
+) -> tuple[Vec, Vec]:
     """The least price and the first point that has it. The last tile may run into the next leaf."""
     best, partner = splat(np.inf, WIDTH), splat(np.inf, WIDTH)
     for first in range(tree.nodes[node, START], tree.nodes[node, STOP], HEIGHT):
@@ -85,7 +87,10 @@ def _walk(tree: Tree, rule: Rule, packet: Packet) -> None:
         elif tree.nodes[node, LEFT]:
             left = tree.nodes[node, LEFT]
             right_first = panel[np.uint64(tree.nodes[node, COLUMN] * WIDTH + WIDTH // 2)] > tree.splits[node]
-            stack[np.uint64(height)], stack[np.uint64(height + 1)] = left + 1 - right_first, left + right_first
+            stack[np.uint64(height)], stack[np.uint64(height + 1)] = (
+                left + 1 - right_first,
+                left + right_first,
+            )
             height += 2
         else:
             price, point = _scan_leaf(tree, node, rule, panel, group, lightness)
@@ -98,7 +103,14 @@ def _walk(tree: Tree, rule: Rule, packet: Packet) -> None:
 
 @kernel
 def find_partners(
-    tree: Tree, rule: Rule, packet: Packet, queries: Array, start: int, stop: int, partners: Array, prices: Array
+    tree: Tree,
+    rule: Rule,
+    packet: Packet,
+    queries: Array,
+    start: int,
+    stop: int,
+    partners: Array,
+    prices: Array,
 ) -> None:
     """For the queries from `start` to `stop` whose partner is -1: the cheapest, and the first on a tie.
 
