@@ -1,0 +1,42 @@
+"""Weighted histograms per cluster. Weights are whole numbers, so the order of adding does not matter."""
+
+import numpy as np
+
+from hpcclust.arrays import Array
+from hpcclust.kernels.jit import kernel
+
+WEIGHT, MINUS_LEAST, GREATEST = range(3)  # the fields of a bin
+
+
+@kernel
+def tally_bins(rows: Array, labels: Array, weights: Array, lows: Array, widths: Array, bins: Array) -> None:
+    """Add rows to bins[label, column, bin, field]. The outer bins take whatever is outside the window."""
+    last = bins.shape[2] - 1.0
+    for row in range(rows.shape[0]):
+        weight, label = weights[row], np.uint32(labels[row])
+        if labels[row] < 0 or weight == 0:
+            continue
+        for column in range(rows.shape[1]):
+            value = rows[row, column]
+            position = (value - lows[label, column]) / widths[label, column] * (last - 2) + 1
+            place = np.uint32(min(max(position, 0.0), last))
+            bins[label, column, place, WEIGHT] += weight
+            bins[label, column, place, MINUS_LEAST] = max(bins[label, column, place, MINUS_LEAST], -value)
+            bins[label, column, place, GREATEST] = max(bins[label, column, place, GREATEST], value)
+
+
+@kernel
+def tally_levels(
+    rows: Array, labels: Array, weights: Array, columns: Array, offsets: Array, levels: Array, counts: Array
+) -> None:
+    """Add rows to counts[label, level]. levels[offsets[i]:offsets[i + 1]] are the values of columns[i]."""
+    for row in range(rows.shape[0]):
+        weight, label = weights[row], np.uint32(labels[row])
+        for place in range(len(columns)):
+            value, low, high = rows[row, np.uint32(columns[place])], offsets[place], offsets[place + 1] - 1
+            # Consecutive codes need no search.
+            level = np.int64(min(low + (value - levels[np.uint64(low)]), high))
+            while levels[np.uint64(level)] != value:
+                low, high = (level + 1, high) if levels[np.uint64(level)] < value else (low, level - 1)
+                level = (low + high) // 2
+            counts[label, np.uint64(level)] += weight
