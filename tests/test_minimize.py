@@ -81,6 +81,10 @@ def test_finds_the_minimum_in_any_units(method, unit):
     assert result.fun == bowl(result.x / unit)
 
 
+def test_a_small_budget_is_not_wasted_on_many_agents():
+    assert minimize(bowl, BOX, "gsa", 2000, 0, batched=True).fun == pytest.approx(-7, abs=1e-9)
+
+
 def test_clones_escape_what_traps_plain_gsa():
     f = FUNCTIONS["F8"]
     plain, adaptive = (minimize(f, f.bounds(10), method, 15_000, 0, batched=True) for method in METHODS[:2])

@@ -33,6 +33,7 @@ from hpcclust.swarm.tours.colonies import AntSystem, MaxMin
 log = logging.getLogger("hpcclust")
 
 N_AGENTS, GENERATIONS = 50, 1000  # Rashedi's
+FEWEST_AGENTS = 10
 TOUR_PATIENCE = 300
 
 _CONSTRAINTS = {
@@ -98,7 +99,7 @@ def minimize(
         Stop at so many points evaluated (never more), generations or seconds, at a value this low, or after
         so many generations without a gain. Without any of the first three, `max_iter` is 1000.
     population_size : int
-        On each island; by default 50 agents or 25 nests.
+        On each island; by default 25 nests or 50 agents, but down to 10 agents under a small `max_evals`.
     gravity : float
         G0, in the units of the bounds. By default it is 100 in a box mapped to [-100, 100].
     cycle_length : int
@@ -121,7 +122,7 @@ def minimize(
     if method == "cuckoo":
         search = PublishedCuckoo(landscape, population_size or N_NESTS, discovery, levy_exponent)
     else:
-        n_agents, adaptive = population_size or N_AGENTS, method == "a2f-gsa"
+        n_agents, adaptive = population_size or _agents_for(max_evals, n_islands), method == "a2f-gsa"
         affordable = max_evals and -(
             -max_evals // (n_islands * evaluations_per_generation(n_agents, adaptive))
         )
@@ -195,6 +196,13 @@ def ant_system(
         )
     tour, length, report = _run(search, stage, settings)
     return OptimizeResult(tour=np.roll(tour, -tour.argmin()).astype(np.intp), length=length, **report)
+
+
+def _agents_for(max_evals: int | None, n_islands: int) -> int:
+    """In a short run G fades before the swarm arrives, so a small budget goes to fewer agents instead."""
+    if max_evals is None:
+        return N_AGENTS
+    return min(max(max_evals // (n_islands * GENERATIONS), FEWEST_AGENTS), N_AGENTS)
 
 
 def _begin(caller: str, arguments: dict[str, Any]) -> tuple[Stage, dict[str, Any]]:

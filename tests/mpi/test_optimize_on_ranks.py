@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
+from support import assert_same_bits, blobs
 
 import hpcclust as hc
 from hpcclust.optimize import FUNCTIONS, ant_system, minimize
@@ -36,3 +37,12 @@ def test_what_fails_on_one_rank_fails_on_all(comm):
     if comm.size > 1:
         with pytest.raises(hc.InputError, match="same on all ranks"):
             ant_system([1 + is_last], comm=comm)
+
+
+@pytest.mark.parametrize("objective", ["kmeans", "kmedoids"])
+@pytest.mark.parametrize("search", ["AntColony", "CuckooSearch", "GravitationalSearch"])
+def test_published_variants_keep_their_bits(comm, search, objective):
+    rows = blobs(2500 if (search, objective) == ("AntColony", "kmeans") else 301, 3, 4, dtype=np.float32)
+    data, options = hc.scatter(rows, comm=comm), {"variant": "published", "max_evals": 900, **ISLANDS}
+    shared, alone = (getattr(hc, search)(4, objective=objective, **options).fit(it) for it in (data, rows))
+    assert_same_bits(shared, alone, data)

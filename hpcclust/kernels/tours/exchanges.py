@@ -108,6 +108,11 @@ def _make_move(tour: Array, places: Array, chain: tuple[int, ...], heading: int,
             _reverse(tour, places, 0, tour.size)
 
 
+@inlined
+def _is_settled(settled: Array, start: int, end: int) -> bool:
+    return settled[start, 0] == end or settled[start, 1] == end
+
+
 @kernel
 def improve_tours(
     distances: Array,
@@ -121,7 +126,7 @@ def improve_tours(
 ) -> None:
     """Shorten each tour in place. `rules` say whether to change three edges, and whether to reverse.
 
-    `settled[city]` holds the city's two neighbours in a tour that was improved before. The search starts
+    `settled[city]` holds where a tour that was improved before leads from the city. The search starts
     only where a tour differs from that one, which late in a run is nearly nowhere.
     """
     n_cities = tours.shape[1]
@@ -131,9 +136,7 @@ def improve_tours(
         head = tail = 0
         for city in tour:
             after, before = beside(tour, places, city, 1), beside(tour, places, city, -1)
-            if may_reverse and after == settled[city, 1]:
-                after, before = before, after
-            is_queued[city] = after != settled[city, 0] or before != settled[city, 1]
+            is_queued[city] = not (_is_settled(settled, city, after) and _is_settled(settled, before, city))
             queue[tail] = city
             tail += is_queued[city]
         while head < tail:

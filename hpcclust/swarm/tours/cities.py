@@ -4,6 +4,7 @@ import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import issymmetric
 from scipy.spatial.distance import squareform
 
 from hpcclust.arrays import Array
@@ -29,16 +30,15 @@ class Cities:
     def __init__(self, distances: Any, n_candidates: int | None) -> None:
         self.distances = distances = _checked(distances)
         self.count = len(distances)
-        self.is_symmetric = all(
-            np.allclose(row, column, rtol=ASYMMETRY, atol=0)
-            for row, column in zip(distances, distances.T, strict=True)
-        )
-        if self.is_symmetric:
-            np.minimum(distances, distances.T, out=distances)
-        self.near = np.empty((self.count, min(n_candidates or self.count, self.count - 1)), np.int32)
-        for city, row in enumerate(distances):
-            order = np.argsort(row, kind="stable")
-            self.near[city] = order[order != city][: self.near.shape[1]]
+        self.is_symmetric = issymmetric(distances)
+        if not self.is_symmetric and issymmetric(distances, rtol=ASYMMETRY):
+            self.distances, self.is_symmetric = np.minimum(distances, distances.T), True
+        width = min(n_candidates or self.count, self.count - 1)
+        self.near = np.empty((self.count, width), np.int32)
+        for city, row in enumerate(self.distances):
+            close = np.flatnonzero(row <= np.partition(row, width)[width])
+            close = close[close != city]
+            self.near[city] = close[np.argsort(row[close], kind="stable")[:width]]
 
     def checksum(self) -> int:
         return zlib.crc32(self.distances.data)
@@ -50,11 +50,11 @@ class Cities:
         return (shortest / np.maximum(lengths, shortest / 2)) ** beta
 
     def neighbours_in(self, tour: Array | None) -> Array:
-        """Each city's next and previous one in the tour; -1 without a tour."""
+        """Where an ant may go from each city along the tour: on, and back if that costs the same. Or -1."""
         neighbours = np.full((self.count, 2), -1, np.int32)
         if tour is not None:
             ring = np.concatenate([tour[-1:], tour, tour[:1]])
-            neighbours[tour, 0], neighbours[tour, 1] = ring[2:], ring[:-2]
+            neighbours[tour, 0], neighbours[tour, 1] = ring[2:], ring[:-2] if self.is_symmetric else ring[2:]
         return neighbours
 
     def improve(self, tours: Tours, three_edges: bool, settled: Array) -> None:
