@@ -20,7 +20,7 @@ class AntForaging(AntClusterer):
     Parameters
     ----------
     max_iter : int
-        The most rounds. They end when no ant changes its source.
+        The most rounds. They end when all ants choose as they did in an earlier one.
     n_colonies, min_cluster_share, summary_size, adapt_units, random_state
         See `AntClusterer`.
     """
@@ -35,6 +35,7 @@ class AntForaging(AntClusterer):
         # A round starts with at most one source an ant, and each ant opens at most one more.
         sources = np.empty((2 * size, habitat.points.shape[1]))
         trails, n_kept = np.zeros((2 * size, size), np.float32), 0
+        earlier: set[bytes] = set()
         for n_rounds in range(1, self.max_iter + 1):
             choices, rule = np.empty(size, np.int64), (reach, TRAIL_KEPT, LEAST_SHARE)
             n_sources = follow_trails(habitat.points, order, sources, n_kept, trails, rule, choices)
@@ -51,7 +52,8 @@ class AntForaging(AntClusterer):
             trails[n_kept:n_sources] = 0
 
             places[visited] = np.where(is_kept, is_kept.cumsum() - 1, LOOSE)
-            before, labels = labels, places[choices]
-            if np.array_equal(before, labels):
+            labels = places[choices]
+            if labels.tobytes() in earlier:  # a few ants at the fringe may go back and forth for ever
                 return Findings(labels, n_rounds, True)
+            earlier.add(labels.tobytes())
         return Findings(labels, self.max_iter, False)

@@ -1,6 +1,7 @@
 """Grid sorting."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +25,7 @@ REMEMBERED_SITES = 32
 ALPHA_RANGE = (0.9, 1.2)  # in reaches
 ALPHA_STEP = 0.03
 BEARABLE_FAILURES = 0.05  # the share of its items for which an ant may find no place before it relents
-SETTLED_SHARE = 0.01
+FINAL_RADIUS = 1 / 8  # of the grid's side
 
 REMEMBERED_CELLS = 12
 WANDERING_STEPS = 100  # of all ants together, for each item and sweep
@@ -49,6 +50,8 @@ class LumerFaieta(AntClusterer):
     ----------
     grid_ : array of shape (side, side)
         The item on each cell at the end, or -1.
+    converged_ : bool
+        Whether the last sweep left the number of clusters as it was.
     """
 
     _parameter_constraints = {
@@ -65,41 +68,43 @@ class LumerFaieta(AntClusterer):
         grid = np.full(side * side, EMPTY)
         grid[cells] = np.arange(habitat.size)
         sort = self._sort_adaptively if self.rule == "adaptive" else self._sort_by_wandering
-        settled = sort(habitat, reach, (grid, cells, side), random)
+        earlier = None
+        for sweeps_done in sort(habitat, reach, (grid, cells, side), random):
+            if sweeps_done == self.max_iter - 1:
+                earlier = habitat.without_small(piles(cells, side), reach).max()
+        labels = habitat.without_small(piles(cells, side), reach)
         picture = grid.reshape(side, side).astype(np.int32)
-        return Findings(piles(cells, side), self.max_iter, settled, {"grid_": picture})
+        return Findings(labels, self.max_iter, labels.max() == earlier, {"grid_": picture})
 
     def _sort_adaptively(
         self, habitat: Habitat, reach: float, board: tuple, random: np.random.Generator
-    ) -> bool:
+    ) -> Iterator[int]:
+        """Yields the number of sweeps done, after each."""
         grid, cells, side = board
         spots = np.full((2, habitat.distances.shape[1]), OFF_GRID, np.float32)
         spots[:, : habitat.size] = cells % side, cells // side
         least, most = reach * np.array(ALPHA_RANGE)
         alphas, dice = random.uniform(least, most, N_ANTS), new_dice(random)
         sites, keepsakes = np.full((2, N_ANTS, REMEMBERED_SITES), EMPTY)
-        n_moved = habitat.size
-        # In the end a window spans a large pile, so that of two piles of one kind the larger wins.
-        for radius in np.linspace(1, side / 8, self.max_iter).round():
+        for sweep in range(1, self.max_iter + 1):
+            # In the end a window spans a large pile, so that of two piles of one kind the larger wins.
+            window = side, math.ceil(FINAL_RADIUS * side * sweep / self.max_iter)
             failures, order = np.zeros(N_ANTS, np.int64), random.permutation(habitat.size)
             ants = alphas, sites, keepsakes, failures
-            n_moved = sort_adaptively(
-                habitat.distances, (grid, cells, spots), ants, (side, radius), order, dice
-            )
+            sort_adaptively(habitat.distances, (grid, cells, spots), ants, window, order, dice)
             relents = failures * N_ANTS > BEARABLE_FAILURES * habitat.size
             alphas = np.clip(alphas + np.where(relents, reach, -reach) * ALPHA_STEP, least, most)
-        return n_moved <= SETTLED_SHARE * habitat.size
+            yield sweep
 
     def _sort_by_wandering(
         self, habitat: Habitat, reach: float, board: tuple, random: np.random.Generator
-    ) -> bool:
-        places = random.integers(len(board[0]), size=N_ANTS)
-        ants = places, np.full(N_ANTS, EMPTY), np.full((N_ANTS, REMEMBERED_CELLS), EMPTY)
-        n_steps = self.max_iter * habitat.size * WANDERING_STEPS // N_ANTS
-        sort_by_wandering(
-            habitat.distances, reach, board, ants, self.rule == "deneubourg", n_steps, new_dice(random)
-        )
-        return False
+    ) -> Iterator[int]:
+        places, seen = random.integers(len(board[0]), size=N_ANTS), np.full((N_ANTS, REMEMBERED_CELLS), EMPTY)
+        n_steps, is_basic = habitat.size * WANDERING_STEPS // N_ANTS, self.rule == "deneubourg"
+        for sweep in range(1, self.max_iter + 1):
+            ants = places, np.full(N_ANTS, EMPTY), seen  # a sweep ends with all loads put down
+            sort_by_wandering(habitat.distances, reach, board, ants, is_basic, n_steps, new_dice(random))
+            yield sweep
 
 
 def piles(cells: Array, side: int) -> Array:

@@ -75,8 +75,8 @@ def _cell_to_drop_on(
 @kernel
 def sort_adaptively(
     distances: Array, board: tuple, ants: tuple, window: tuple, order: Array, dice: Array
-) -> int:
-    """The ants take turns to visit the items in `order`. Returns how many they moved to another pile.
+) -> None:
+    """The ants take turns to visit the items in `order`.
 
     An ant remembers good sites, each with the item that suited it. It lifts with chance 1 / f^2 and
     drops with chance f^4, where f is the likeness of a place relative to that of the alternative.
@@ -84,7 +84,6 @@ def sort_adaptively(
     grid, cells, spots = board
     alphas, sites, keepsakes, failures = ants
     side = window[0]
-    n_moved = 0
     for turn in range(len(order)):
         item, ant = order[turn], turn % len(alphas)
         alpha, origin = alphas[ant], cells[item]
@@ -120,13 +119,11 @@ def sort_adaptively(
         if best > there:
             sites[ant, slot], keepsakes[ant, slot] = goal, item
         failures[ant] += best <= 0
-        n_moved += goal != origin and best > 2 * here
 
         grid[origin] = EMPTY
         cell = cells[item] = _cell_to_drop_on(distances, item, alpha, grid, goal, side, dice)
         grid[cell] = item
         spots[0, item], spots[1, item] = cell % side, cell // side
-    return n_moved
 
 
 @inlined
