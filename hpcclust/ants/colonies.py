@@ -13,16 +13,14 @@ from hpcclust.ants.habitat import LOOSE, Habitat
 from hpcclust.ants.score import description_length
 from hpcclust.ants.units import Units, find_units
 from hpcclust.arrays import Array
-from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import Stage, State, Step
 from hpcclust.engine.estimator import RANDOM_STATE, Clusterer, Labeller
-from hpcclust.engine.means import ClusterSums
-from hpcclust.engine.nearest import Assigned, label_once, row_costs
+from hpcclust.engine.labelled import label_means, stored_labels, sum_of_squares
+from hpcclust.engine.nearest import label_once
 from hpcclust.engine.summary import summarize
 from hpcclust.errors import InputError
 from hpcclust.parallel.streams import generator
-from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.team import Team
 from hpcclust.parallel.threads import thread_count, thread_map
 
@@ -138,8 +136,9 @@ class AntClusterer(Clusterer):
         if self.n_clusters_ == 1:
             self.notes_.append("the ants found no separate groups, so all rows are in one cluster")
 
-        label = _remembering(self._labeller(data))
-        self.cluster_centers_, self.inertia_ = _measure(data, label, self.n_clusters_)
+        label = stored_labels(data, data.per_row(self._labeller(data), np.int32))
+        self.cluster_centers_ = label_means(data, label, self.n_clusters_).astype(data.dtype)
+        self.inertia_ = sum_of_squares(data, label, self.cluster_centers_)
         return label
 
     def _compete(self, habitat: Habitat, team: Team, stage: Stage, seed: int) -> State:
@@ -200,22 +199,3 @@ class AntClusterer(Clusterer):
             self.prototype_labels_,
         )
         return lambda block: labels[nearest_prototypes(units.express(block.rows), prototypes)]
-
-
-def _remembering(label: Labeller) -> Labeller:
-    """Labels each block only once, if the block can remember."""
-    return lambda block: block.state(label, label)
-
-
-def _measure(data: Dataset, label: Labeller, n_clusters: int) -> tuple[Array, float]:
-    """Collective. The clusters' means over all rows, and the weighted sum of squared distances to them."""
-    sums, total = ClusterSums(data, n_clusters), ExactSums()
-
-    def add(block: Block) -> None:
-        everyone = np.arange(len(block), dtype=np.int32)
-        sums.move(block, Assigned(label(block), everyone, np.full_like(everyone, -1)))
-
-    data.map(add)
-    centers = sums.means()[0].astype(data.dtype)
-    data.map(lambda block: total.add(row_costs(block, centers.astype(np.float64), label(block))))
-    return centers, float(total.over(data.team)[0])
