@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from hpcclust.arrays import Array
-from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.estimator import Clusterer, Labeller
+from hpcclust.engine.metrics import pairwise_distances
 from hpcclust.engine.nearest import NearestCenters, label_once
-from hpcclust.kernels.exact import measure_distances
 
 
 class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
@@ -22,14 +20,8 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def transform(self, X: Any) -> Array:
         """The Euclidean distance from each row to each centre."""
         data = self._fitted_dataset(X)
-        centers = self.cluster_centers_.astype(np.float64)
-        distances = np.empty((data.n_local, len(centers)), data.dtype)
-
-        def measure(block: Block) -> None:
-            measure_distances(block.rows, centers, distances[data.span(block)])
-
-        data.map(measure)
-        return distances
+        centers = self.cluster_centers_
+        return data.per_row(lambda block: pairwise_distances(block.rows, centers), data.dtype, len(centers))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of the fitted centres over all rows of X."""
