@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcclust.arrays import Array
+from hpcclust.data import spill
 from hpcclust.data.columns import source_of
 from hpcclust.data.dataset import Dataset
-from hpcclust.data.queries import cluster_sizes
 from hpcclust.data.table import as_text, pieces
 from hpcclust.parallel.streams import row_uniforms, stream_key
-from hpcclust.parallel.threads import thread_map
+from hpcclust.parallel.team import Team
 
 MAX_ROWS = 4000
 MAX_VALUES = 1 << 20
@@ -29,24 +29,32 @@ class Sample(NamedTuple):
     sizes: Array  # of the clusters, over all rows
 
 
+def label_counts(labels: Array, n_clusters: int, team: Team) -> Array:
+    """Collective. The rows in each cluster, given each rank's labels. Those labelled -1 count in none."""
+    counts = np.zeros(n_clusters + 1, np.int64)
+    for _, piece in spill.pieces(labels):
+        for first, last in pieces(0, len(piece), max(PIECE_ROWS, n_clusters)):
+            counts += np.bincount(piece[first:last] + 1, minlength=len(counts))
+    return team.allreduce(counts[1:])
+
+
 def draw_sample(
     data: Dataset, labels: Array, centers: Array, categorical: Any = (), medoids: Any = ()
 ) -> Sample:
     """Collective. Clusters appear in proportion to their sizes, but small ones more often."""
     team, source = data.team, source_of(data)
-    sizes = cluster_sizes(data, labels, len(centers))
+    sizes = label_counts(labels, len(centers), team)
     sizes = np.append(sizes, data.n_rows - sizes.sum())  # so that the label -1 finds its own
     budget = min(MAX_ROWS, MAX_VALUES // data.n_columns)
     odds = np.maximum(budget / data.n_rows, min(ROWS_A_CLUSTER, budget / len(sizes)) / np.maximum(sizes, 1))
     key = stream_key(0, "sample")
 
-    def draw(span: tuple[int, int]) -> Array:
-        first, last = span
-        drawn = row_uniforms(key, first, last - first) < odds[labels[first - data.start : last - data.start]]
-        return first + np.flatnonzero(drawn)
-
-    medoids = np.asarray(medoids[:budget], np.int64)
-    drawn = thread_map(draw, list(pieces(data.start, data.stop, PIECE_ROWS)))
+    medoids, drawn = np.asarray(medoids[:budget], np.int64), []
+    for offset, piece in spill.pieces(labels):
+        for first, last in pieces(0, len(piece), PIECE_ROWS):
+            start = data.start + offset + first
+            draws = row_uniforms(key, start, last - first)
+            drawn.append(start + np.flatnonzero(draws < odds[piece[first:last]]))
     mine = np.unique(np.concatenate([medoids[(medoids >= data.start) & (medoids < data.stop)], *drawn]))
     with team.together():
         in_input = source.input_numbers(mine) if source else mine

@@ -27,6 +27,7 @@ from hpcclust.errors import InputError
 from hpcclust.io.csv_output import write_csv
 from hpcclust.io.labels import LabelShare
 from hpcclust.io.results import read_result, write_result
+from hpcclust.parallel.team import Team
 from hpcclust.parallel.threads import thread_count
 from hpcclust.registry import METHODS, method_name, resolve
 
@@ -43,7 +44,11 @@ RANDOM_STATE = [
     None,
 ]
 
-ROW_NUMBERS = ("medoid_indices_", "item_indices_")  # fitted attributes that must count dropped rows too
+ROW_NUMBERS = (
+    "medoid_indices_",
+    "item_indices_",
+    "leaf_indices_",
+)  # fitted attributes that must count dropped rows too
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -89,7 +94,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self._share: LabelShare | None = LabelShare(team, data.start, data.n_rows, source_of(data))
         self.run_ = {
             "input": {"n_rows": data.n_rows, "n_columns": data.n_columns, "dtype": data.dtype.name}
-            | dict(data.description),
+            | dict(data.description)
+            | ({"weighted": True} if data.is_weighted else {}),
             "ranks": team.size,
             "threads": thread_count(),
             "timings": stopwatch.read(reading=data.read_seconds),
@@ -131,7 +137,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def save_centers(self, path: str | os.PathLike[str]) -> None:
         """Write `centers_table` as CSV, a line for each cluster. Collective after a fit of a Dataset."""
-        table, team = self.centers_table(), self._share.team if self._share else None
+        table, team = self.centers_table(), self._team
         rows = ([cluster, *row] for cluster, row in enumerate(zip(*table.values(), strict=True)))
         write_csv(path, ["cluster", *table], rows, team, self.run_["input"].get("files", []))
 
@@ -196,18 +202,19 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _compares_categories(self) -> bool:
         return self._takes_categories or getattr(self, "metric", None) == "hamming"
 
-    def _categorical_columns(self, data: Dataset) -> list[int]:
+    def _categorical_columns(self, data: Dataset | None = None) -> list[int]:
         """Those that the data declares, and those that the `categorical` parameter names."""
         schema = getattr(self, "schema_", None) or {}
         names = schema.get("names") or list(getattr(self, "feature_names_in_", ()))
         columns, asked = set(schema.get("categorical", ())), getattr(self, "categorical", None)
+        width = data.n_columns if data else self.n_features_in_
         for name in () if asked is None else [asked] if isinstance(asked, str) else asked:
             if isinstance(name, str) and name in names:
                 column = names.index(name)
-            elif isinstance(name, numbers.Integral) and -data.n_columns <= int(name) < data.n_columns:
-                column = int(name) % data.n_columns
+            elif isinstance(name, numbers.Integral) and -width <= int(name) < width:
+                column = int(name) % width
             else:
-                raise InputError(f"categorical names {name!r}, which is none of the {data.n_columns} columns")
+                raise InputError(f"categorical names {name!r}, which is none of the {width} columns")
             columns.add(column)
         return sorted(columns)
 
@@ -238,6 +245,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         data = self._dataset(X, sample_weight)
         data.survey  # noqa: B018  (refuses bad values)
         return data
+
+    @property
+    def _team(self) -> Team:
+        """The ranks that share the labels."""
+        return self._share.team if self._share else Team()
 
     def _require_fit(self) -> None:
         check_is_fitted(self, "run_")

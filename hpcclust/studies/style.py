@@ -51,5 +51,10 @@ def cluster_colors(n_clusters: int) -> Array:
 
 def plain(text: object, longest: int = 32) -> str:
     """A user's text as a label: on one line, cut to length, and never read as a formula."""
-    line = " ".join(str(text).split())
+    line = "".join(filter(str.isprintable, " ".join(str(text).split())))
     return (line if len(line) <= longest else line[: longest - 1] + "…").replace("$", r"\$")
+
+
+def number(value: float, digits: int = 4) -> str:
+    """To so many significant digits, but with all of a whole part that is not too long to read."""
+    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e10 else f"{value + 0.0:,.{digits}g}"
