@@ -1,6 +1,7 @@
 """Delimited text as people save it: the clean result, or a message that names the cause."""
 
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -39,6 +40,9 @@ SAME = {
     "title": "Customers\n\n" + CLEAN,
     "title with a comma": "Customers, 2024\r\n\r\n" + CLEAN.replace("\n", "\r\n"),
     "padded title": "Customers;;\nExported;today;\n;;\n" + EUROPEAN,
+    "padded title, names with spaces": "Our report,,\n,,\n" + re.sub(r"(?m)^(Bo|Cy|Di|Ed)", r"\1 X", CLEAN),
+    "title with a comma, decimal commas": "Customers, 2024\n" + EUROPEAN,
+    "lists in a column": CLEAN.replace("\n", ",1;2\n").replace("1;2", "tags", 1),
     "comments": "# made today\n# by hand\n" + CLEAN,
     "padding": CLEAN.replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",\n"),

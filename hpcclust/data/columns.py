@@ -10,7 +10,7 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
-from hpcclust.data.levels import count_levels, encode
+from hpcclust.data.levels import count_levels, encode, lookalikes
 from hpcclust.data.moments import Moments
 from hpcclust.data.options import Options
 from hpcclust.data.schema import Schema
@@ -84,6 +84,10 @@ class ColumnSource:
                 counts = count_levels(self.table, column, team)
                 if self._missing != "category":
                     counts.pop("", None)
+                if pair := lookalikes(counts):
+                    self.notes.append(
+                        f"column {columns[column].name!r} has {listed(pair)} as different categories"
+                    )
                 schema.categorical.append(place)
                 schema.levels.append(list(counts))
                 modes.append(int(np.argmax([*counts.values(), 0])))

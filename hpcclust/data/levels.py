@@ -1,7 +1,8 @@
 """Columns of categories as codes, with one encoding for all ranks."""
 
+import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -45,6 +46,17 @@ def count_levels(table: Table, column: int, team: Team) -> dict[str, int]:
     require_few(counts)
     names = sorted(counts)
     return {names[at]: counts[names[at]] for at in as_numbers(np.array(names, object)).argsort(kind="stable")}
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """Two names that differ only in letter case, width or a final period, if there are any."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (
+            other := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        ) != name:
+            return [other, name]
+    return []
 
 
 def encode(cells: Array, codes: Mapping[str, int]) -> Array:

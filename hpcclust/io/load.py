@@ -37,7 +37,7 @@ FORMAT_OPTIONS = {
     "npy": ("transpose",),
     "parquet": (),
     "text": TEXT_OPTIONS,
-    "workbook": ("dataset", "header", "skip_rows", "skip_footer"),
+    "workbook": ("dataset", "decimal", "header", "skip_rows", "skip_footer"),
 }
 
 

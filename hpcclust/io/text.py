@@ -22,7 +22,7 @@ from hpcclust.data.options import Options
 from hpcclust.data.table import Column, Table, as_text, distinct_names
 from hpcclust.errors import InputError
 from hpcclust.io.arrow import texts_of
-from hpcclust.io.numbers import is_blank, is_numeric
+from hpcclust.io.numbers import is_blank, is_number, is_numeric
 from hpcclust.io.text_layout import MAX_LINE_LENGTH, Record, Text, TextLayout, find_layout, records
 
 MAX_TEXT_BYTES = 1 << 28  # without `convert`
@@ -131,6 +131,10 @@ def _text_of(path: Path, options: Options) -> Text:
     return text._replace(encoding=next(iter(usable), "utf-8"))
 
 
+def _has_numbers(sheet: Any) -> bool:
+    return any(is_number(as_text(cell)) for row in sheet.to_python(nrows=PROBED_CELLS) for cell in row)
+
+
 def _sheet_of(path: Path, options: Options) -> Text:
     """A sheet as CSV with a line for each row, so that titles and headers are found as in any text."""
     from python_calamine import CalamineError, CalamineWorkbook
@@ -147,6 +151,8 @@ def _sheet_of(path: Path, options: Options) -> Text:
             names = [name for name in book.sheet_names if options.dataset in (None, name)]
             sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
             sheets = [sheet for sheet in sheets if sheet.start]
+            if len(sheets) > 1:
+                sheets = [sheet for sheet in sheets if _has_numbers(sheet)]
             if len(sheets) != 1:
                 choices = ", ".join(map(repr, book.sheet_names))
                 raise InputError(f"name one sheet of {path} that holds data (--dataset); it has {choices}")
@@ -163,10 +169,10 @@ class TextReader:
     """A text file or a sheet, to be read whole or in pieces."""
 
     def __init__(self, path: Path, options: Options, is_workbook: bool) -> None:
-        self._footer = options.skip_footer
+        self._footer, self._n_empty = options.skip_footer, 0
         if is_workbook:
             self._text = _sheet_of(path, options)
-            options = Options(**{**vars(options), "separator": ",", "decimal": "."})
+            options = Options(**{**vars(options), "separator": ","})
         else:
             self._text = _text_of(path, options)
         with _reading(self._text):
@@ -190,6 +196,10 @@ class TextReader:
                 )
         table = TextTable(self._text, self._layout, pa.concat_tables(self._rows()))
         table.notes += self.notes
+        if self._n_empty:
+            table.notes.append(
+                f"skipped {self._n_empty:,} row(s) of {table.title} in which every field is blank"
+            )
         self._require_no_totals(table, is_whole=True)
         return table
 
@@ -256,6 +266,7 @@ class TextReader:
             try:
                 for batch in pyarrow.csv.open_csv(raw, **settings):
                     rows = _without_empty_rows(pa.Table.from_batches([batch]))
+                    self._n_empty += len(batch) - len(rows)
                     held = rows if held is None or not len(held) else pa.concat_tables([held, rows])
                     if (count := len(held) - footer) > 0:
                         yield held[:count]

@@ -23,9 +23,6 @@ PROBED_ROWS = 20
 HEAD_LINES, HEAD_LENGTH = 1000, 1 << 19
 SNIFFED_LINES, SNIFFED_LENGTH = 100, 1 << 15
 SNIFFING = """quote='"', comment='', ignore_errors=true, auto_type_candidates=['DOUBLE']"""
-UNSPLIT = re.compile(
-    r"[-+\d.,eE]*\d[;\t][-+]?\d[-+\d.,eE;\t]*"
-)  # numbers with a separator still between them
 
 
 class Text(NamedTuple):
@@ -95,6 +92,10 @@ def find_layout(text: Text, options: Options) -> TextLayout:
         raise InputError(
             f"cannot find a table in {text.title}; name its --separator and the --skip-rows above it"
         )
+    if _is_unsplit(fallback[2][:PROBED_ROWS]) and not (options.separator or fallback[1]):
+        raise InputError(
+            f"{text.title} could be split into fields in more than one way; name its --separator"
+        )
     return _checked(text, *fallback, [], options)  # reading it names the first line that does not fit
 
 
@@ -124,9 +125,8 @@ def _proposals(lines: list[str], options: Options) -> Iterator[tuple[str, bool]]
 
     lines = [line for line in lines if line.strip()][:SNIFFED_LINES]
     lines = lines[: max(3, SNIFFED_LENGTH // max(map(len, lines)))]
-    hints = (
-        [options.separator] if options.separator else [None, *(mark for mark in ";\t, " if mark in lines[0])]
-    )
+    marks = [mark for mark in ";\t," if mark in lines[-1]] or [" "] * (" " in lines[-1].strip())
+    hints = [options.separator] if options.separator else [None, *marks]
     settings = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as sample:
         sample.writelines(lines)
@@ -166,11 +166,13 @@ def _is_table(rows: list[Record], has_header: bool, options: Options) -> bool:
 
 
 def _is_unsplit(rows: list[Record]) -> bool:
-    if 2 * sum(any(map(UNSPLIT.fullmatch, row.cells)) for row in rows) >= len(rows):
-        return True
-    lines = [row.cells[0] for row in rows[1:] or rows]
-    has_fields = (not is_number(line) and any(map(is_number, re.split("[ ,;]", line))) for line in lines)
-    return _width(rows) == 1 and all(has_fields)
+    """Whether most rows have a cell that another separator would split into numbers."""
+    marks = "[;\t, ]" if _width(rows) == 1 else r"[;\t]|,(?=\S*,)"
+
+    def hides_numbers(cell: str) -> bool:
+        return not is_number(cell) and any(map(is_number, re.split(marks, cell)))
+
+    return 2 * sum(any(map(hides_numbers, row.cells)) for row in rows) > len(rows)
 
 
 def _is_title(rows: list[Record]) -> bool:
@@ -203,10 +205,12 @@ def _checked(
             f"{text.title} has a header but no rows; pass --header no if {first.cells[0][:40]!r} is data"
         )
     if options.decimal:
-        notation = Notation(options.decimal, is_grouped=text.content is None)
+        notation = Notation(options.decimal, is_grouped=True)
     else:
         cells = ((text.line(row.line), cell) for row in rows[has_header:] for cell in row.cells[:200])
         notation = notation_of(cells, separator)
+    if text.content is not None and notation.decimal == ",":
+        notation = Notation(",")  # in a sheet's own numbers, a point never sets thousands apart
     return TextLayout(
         separator, rows[has_header].line - 1, first.cells if has_header else None, width, notation
     )

@@ -3,20 +3,23 @@
 Each takes a fitted model and draws its sample of rows, or a sample of X labelled by the model.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hpcclust.arrays import Array
 from hpcclust.errors import InputError
-from hpcclust.studies.portrait import Portrait
+from hpcclust.studies.portrait import Portrait, Profile
 from hpcclust.studies.style import ACCENT, INK, MUTED, new_figure, number, plain
 
 NUMBERED_CLUSTERS = 40
-PROFILE_CLUSTERS, PROFILE_FEATURES = 30, 24
+PROFILE_CLUSTERS, PROFILE_FEATURES = 300, 24
+CLUSTERS_AS_ROWS = 16
 BELOW_AND_ABOVE = LinearSegmentedColormap.from_list("below and above", [ACCENT, "#f7f8fa", "#d9622b"])
 
 
@@ -81,16 +84,8 @@ def plot_sizes(model: Any, X: Any = None) -> Figure:
         axes.set(yticks=range(len(sizes)), ylim=(len(sizes) - 0.4 + spare, -0.6 - spare), ylabel="cluster")
         axes.set_xlim(0, 1.45 * sizes.max())
     else:
-        order = np.argsort(-sizes, kind="stable")
-        axes.hlines(
-            np.arange(1, len(sizes) + 1),
-            0,
-            sizes[order],
-            colors[order],
-            lw=330 / len(sizes) + 0.1,
-            rasterized=True,
-        )
-        axes.set(ylim=(len(sizes) + 1, 0), xlim=(0, None), ylabel="clusters, largest first")
+        axes.stairs(np.sort(sizes)[::-1], orientation="horizontal", fill=True, color=ACCENT)
+        axes.set(ylim=(len(sizes), 0), ylabel="clusters, largest first")
     axes.set_xlabel("rows")
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -104,32 +99,43 @@ def plot_profiles(model: Any, X: Any = None) -> Figure:
     profile, clusters = portrait.profile, portrait.largest(PROFILE_CLUSTERS)
     features = np.sort(np.argsort(-(profile.scores**2).mean(axis=0), kind="stable")[:PROFILE_FEATURES])
     names = [plain(profile.names[feature], 24) for feature in features]
-    is_slanted = max(map(len, names)) * len(names) > 110
-    figure, axes = new_figure(11.8, 0.7 + max(1.3, 0.34 * len(clusters)) + 0.7 * is_slanted)
     scores = profile.scores[np.ix_(clusters, features)]
-    reach = np.clip(np.abs(scores).max(), 1, 3)
-    cells = axes.pcolormesh(scores, cmap=BELOW_AND_ABOVE, vmin=-reach, vmax=reach, edgecolors="white", lw=1.5)
-    for (row, column), score in np.ndenumerate(scores) if scores.size <= 300 else ():
-        value = profile.values[clusters[row], features[column]]
-        text = f"{value:.0%}" if profile.is_share[features[column]] else number(value, 3)
-        color = "white" if abs(score) > 0.75 * reach else INK
-        axes.text(
-            column + 0.5, row + 0.5, text, ha="center", va="center", size=9 - len(names) // 12, color=color
-        )
+    is_turned, reach = len(clusters) > CLUSTERS_AS_ROWS, np.clip(np.abs(scores).max(), 1, 3)
+    is_slanted = not is_turned and max(map(len, names)) * len(names) > 110
+    grid = scores.T if is_turned else scores
+    figure, axes = new_figure(11.8, 0.7 + max(1.3, 0.32 * len(grid)) + 0.7 * is_slanted)
+    gap = 1.5 if len(clusters) <= NUMBERED_CLUSTERS else 0
+    cells = axes.pcolormesh(
+        grid, cmap=BELOW_AND_ABOVE, vmin=-reach, vmax=reach, edgecolors="white", lw=gap, rasterized=not gap
+    )
+    along_clusters, along_features = (axes.xaxis, axes.yaxis) if is_turned else (axes.yaxis, axes.xaxis)
     slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
-    axes.set_xticks(np.arange(len(names)) + 0.5, names, color=INK, **slant)
-    axes.set_yticks(np.arange(len(clusters)) + 0.5, clusters)
-    axes.set(ylim=(len(clusters), 0), ylabel="cluster")
+    along_features.set_ticks(np.arange(len(names)) + 0.5, names, color=INK, **slant)
+    named = np.arange(0, len(clusters), 1 if gap else 10)
+    along_clusters.set_ticks(named + 0.5, clusters[named])
+    along_clusters.set_label_text("cluster")
+    axes.invert_yaxis()
+    if not is_turned:
+        _write_values(axes, profile, clusters, features, reach)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     axes.grid(visible=False)
     scale = figure.colorbar(
-        cells, pad=0.015, aspect=max(8, len(clusters)), ticks=MaxNLocator(5, integer=True)
+        cells, pad=0.015, aspect=max(9, 2 * len(grid)), ticks=MaxNLocator(5, integer=True)
     )
     scale.set_label("std. deviations", color=MUTED, size=9)
     scale.ax.tick_params(length=0, labelcolor=MUTED, labelsize=9)
     scale.outline.set_visible(False)  # type: ignore[operator]
     return figure
+
+
+def _write_values(axes: Axes, profile: Profile, clusters: Array, features: Array, reach: float) -> None:
+    size = 9 - len(features) // 10
+    for (row, cluster), (column, feature) in itertools.product(enumerate(clusters), enumerate(features)):
+        value = profile.values[cluster, feature]
+        text = f"{value:.0%}" if profile.is_share[feature] else number(value, 3 if len(features) < 16 else 2)
+        color = "white" if abs(profile.scores[cluster, feature]) > 0.75 * reach else INK
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=size, color=color)
 
 
 def plot_silhouettes(model: Any, X: Any = None) -> Figure:
@@ -148,16 +154,7 @@ def plot_silhouettes(model: Any, X: Any = None) -> Figure:
         axes.set_xticks(range(len(present)), present, size=9 if len(present) <= 20 else 6)
         axes.set(xlabel="cluster", ylabel="silhouette")
     else:
-        order = present[np.argsort(-means[present], kind="stable")]
-        thickness = 350 / len(order) + 0.1
-        axes.vlines(
-            np.arange(1, len(order) + 1),
-            0,
-            means[order],
-            portrait.colors[order],
-            lw=thickness,
-            rasterized=True,
-        )
+        axes.stairs(np.sort(means[present])[::-1], fill=True, color=ACCENT)
         axes.set(xlabel="clusters, best first", ylabel="mean silhouette")
     axes.axhline(overall, color=INK, linestyle="--", linewidth=1, label=f"mean {overall:.2f}")
     axes.legend(frameon=False, fontsize=9, loc="lower right", bbox_to_anchor=(1, 0.97))

@@ -62,7 +62,7 @@ def _ks(model: Any) -> list[int]:
 
 
 def _settings(model: Any) -> dict[str, Any]:
-    """Those that differ from the defaults, with the seed that was drawn and the steps that there was time for."""
+    """Those that differ from the defaults, with the seed as drawn and the steps that there was time for."""
     settings, defaults = model.get_params(deep=False), type(model)().get_params(deep=False)
     if "random_state" in settings:
         settings["random_state"] = model.seed_

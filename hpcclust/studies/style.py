@@ -57,4 +57,4 @@ def plain(text: object, longest: int = 32) -> str:
 
 def number(value: float, digits: int = 4) -> str:
     """To so many significant digits, but with all of a whole part that is not too long to read."""
-    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e10 else f"{value + 0.0:,.{digits}g}"
+    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e8 else f"{value + 0.0:,.{digits}g}"

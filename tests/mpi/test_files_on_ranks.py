@@ -61,3 +61,10 @@ def test_more_ranks_than_rows(comm, mpi_tmp_path):
     model.save(mpi_tmp_path / "labels.csv")
     model.save(mpi_tmp_path / "result.h5")
     assert (mpi_tmp_path / "labels.csv").read_text() == "id,label\na,-1\nb,0\nc,-1\nd,0\n"
+
+
+def test_all_ranks_report_together(table, monkeypatch):
+    monkeypatch.setattr("hpcclust.studies.report._pictures", lambda *_: {})
+    data = hc.scatter(blobs(50, 2, 1))
+    hc.report(hc.KMeans(1).fit(data), table.with_name("report.html"))
+    assert "<dd>50</dd>" in table.with_name("report.html").read_text()
