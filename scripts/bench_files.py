@@ -18,7 +18,10 @@ from timing import describe_machine, print_header, print_row, timed
 import hpcclust as hc
 
 HPCCLUST = [sys.executable, "-m", "hpcclust"]
-READ_CSV = "import sys, time, pandas; t = time.perf_counter(); pandas.read_csv(sys.argv[1]); print(time.perf_counter() - t)"
+READ_CSV = """import sys, time, pandas
+started = time.perf_counter()
+pandas.read_csv(sys.argv[1])
+print(time.perf_counter() - started)"""
 
 
 def process(*command: object) -> tuple[float, float, str]:
