@@ -43,10 +43,11 @@ def test_a_walk_keeps_true_books_and_never_gets_worse(instance):
         dropped = random.permutation(k)[: random.integers(k + 1)]
         added = random.integers(len(matrix), size=len(dropped) + random.integers(k + 1))
         assert walk.attempt(dropped, added) == (walk.value < before)
-        assert len(set(walk.solution)) == k
-        assert walk.value == cost(matrix, walk.solution, weights) <= before
         stayed = np.isin(medoids, walk.solution)
         np.testing.assert_array_equal(walk.solution[stayed], medoids[stayed])
+        walk.jump(random.integers(1, 4, 2), random)
+        assert len(set(walk.solution)) == k
+        assert walk.value == cost(matrix, walk.solution, weights) <= before
 
 
 @given(instances())
@@ -67,7 +68,10 @@ def test_the_good_regions_of_a_worse_child_are_kept():
     parent, child = (objective.walk(np.array(sites), 0) for sites in ([0, 5, 9], [1, 3, 8]))
     assert child.value > parent.value
     wanted = np.empty(len(line), bool)
-    assert keep_best_regions(parent._current, child._current, wanted) * objective.unit == -1
+    assert (
+        keep_best_regions(parent._current, child._current, wanted, parent._walker.scratch) * objective.unit
+        == -1
+    )
     assert np.flatnonzero(wanted).tolist() == [1, 5, 9]
 
 

@@ -4,17 +4,17 @@ import numpy as np
 from numpy.random import Generator
 
 from hpcclust.arrays import Array
-from hpcclust.kernels.sites.descent import descend, resize
-from hpcclust.kernels.sites.regions import keep_best_regions
-from hpcclust.kernels.sites.service import Agenda, Service, change_to, serve
+from hpcclust.kernels.sites.regions import N_STATES, SCRATCH_ROWS
+from hpcclust.kernels.sites.service import Agenda, Service
+from hpcclust.kernels.sites.walk import EVALS_LEFT, TOTAL, WORK_LEFT, Walker, attempt, begin, jump
 from hpcclust.swarm.cost_table import Distances, cost_table
 
 # One jump for so many medoids disturbs regions that seldom touch, and each is judged by itself.
 MEDOIDS_PER_JUMP = 20
-# Work is counted in steps of about a nanosecond.
-ATTEMPT_WORK = 100_000
-TASK_WORK = 2_000_000
+# A task's share of work is the larger of these, in steps of about a nanosecond and in passes.
+TASK_WORK = 3_000_000
 TASK_PASSES = 10
+MOST_EVALS = 1 << 40
 
 
 class MedoidObjective:
@@ -61,98 +61,59 @@ def _draw(odds: Array, count: int, random: Generator) -> Array:
 
 
 class MedoidWalk:
-    """Each attempt descends in a copy of the current service, and only where the copy was disturbed."""
+    """An attempt keeps only the regions that gain. It also crosses plateaus, which is no success."""
 
     def __init__(self, objective: MedoidObjective, centers: Array, allowance: int) -> None:
-        self._objective, self._table, self._allowance = objective, objective.table, allowance
-        n_points, self._k = objective.n_points, objective.n_clusters
-        self._current, self._trial = self._new_service(), self._new_service()
+        self._unit, self._allowance = objective.unit, min(allowance, MOST_EVALS)
+        table, n_points, k = objective.table, objective.n_points, objective.n_clusters
+        examining_work = 6 * (n_points // k) ** 2 + n_points // 2
+        work = max(TASK_WORK, TASK_PASSES * k * examining_work)
+        self._walker = Walker(
+            medoids=centers.astype(np.int32),
+            ledger=np.array([0, self._allowance, work, examining_work], np.int64),
+            wanted=np.empty(n_points, bool),
+            extra=np.zeros(n_points, np.int64),
+            touched=np.empty(n_points + 1, np.uint16),
+            scratch=np.empty((SCRATCH_ROWS, max(n_points, N_STATES)), np.int64),
+        )
         ring, changed = np.empty((2, n_points), np.int32)
-        self._agenda = Agenda(ring, np.zeros(n_points, bool), np.zeros(2, np.int64), changed)
-        self._scratch = np.zeros(n_points, np.int64), np.empty(n_points + 1, np.uint16)
-        self._examining_work = 6 * (n_points // self._k) ** 2 + n_points // 2
-        self._work_left = max(TASK_WORK, TASK_PASSES * self._k * self._examining_work)
-        self._medoids, self.n_evals = centers.astype(np.int32), 0
-
-        distinct = np.unique(self._medoids)
-        serve(self._table, self._trial, distinct)
-        self._agenda.ring[: len(distinct)] = distinct
-        self._agenda.is_listed[distinct] = True
-        self._agenda.ends[1] = len(distinct)
-        resize(self._table, self._trial, self._agenda, self._k)
-        self._count(self._descend(True, 0))
-        self._move_to_trial()
+        agenda = Agenda(ring, np.zeros(n_points, bool), np.zeros(2, np.int64), changed)
+        self._current = _new_service(*table.costs.shape)
+        self._arrays = table, self._current, _new_service(*table.costs.shape), agenda, self._walker
+        begin(table, self._current, agenda, self._walker)
 
     @property
     def solution(self) -> Array:
-        return self._medoids.copy()
+        return self._walker.medoids.copy()
 
     @property
     def value(self) -> float:
-        return self._objective.unit * self._total
+        return self._unit * int(self._walker.ledger[TOTAL])
+
+    @property
+    def n_evals(self) -> int:
+        return self._allowance - int(self._walker.ledger[EVALS_LEFT])
 
     @property
     def tired(self) -> bool:
-        return self._work_left <= 0 or self.n_evals >= self._allowance
+        return self._walker.ledger[WORK_LEFT] <= 0 or self.n_evals >= self._allowance
 
     def attempt(self, dropped: Array, added: Array) -> bool:
-        """It keeps only the regions that gain. It also crosses plateaus, without calling that a success."""
-        if self.n_evals >= self._allowance:
-            return False
-        wanted = self._current.is_open.copy()
-        wanted[self._medoids[dropped]] = False
-        wanted[added] = True
-        self._depart_for(wanted)
-        resize(self._table, self._trial, self._agenda, self._k)
-        # Relocating comes later: now it would only send back the medoids that have just jumped.
-        n_examined = self._descend(False, 0)
-        before = self._total
-        best_mixture = before + keep_best_regions(self._current, self._trial, wanted)
-        trial_is_best = self._total_of(self._trial) < best_mixture
-        if trial_is_best or not np.array_equal(wanted, self._current.is_open):
-            if not trial_is_best:
-                self._depart_for(wanted)
-            n_examined += self._descend(True, n_examined)
-            self._move_to_trial()
-        self._count(n_examined)
-        return self._total < before
+        before, wanted = self.value, self._walker.wanted
+        if self.n_evals < self._allowance:
+            wanted[:] = self._current.is_open
+            wanted[self._walker.medoids[dropped]] = False
+            wanted[added] = True
+            attempt(*self._arrays)
+        return self.value < before
 
     def jump(self, counts: Array, random: Generator) -> None:
-        for count in counts:
-            if self.tired:
-                return
-            size = min(int(count) * max(1, self._k // MEDOIDS_PER_JUMP), self._k)
-            costs = self._current.first[: self._objective.n_points]
-            self.attempt(random.permutation(self._k)[:size], _draw(costs, size, random))
+        k = len(self._walker.medoids)
+        sizes = np.minimum(counts * max(1, k // MEDOIDS_PER_JUMP), k, dtype=np.int64)
+        jump(*self._arrays, sizes, int(random.integers(1 << 63)))
 
-    def _new_service(self) -> Service:
-        n_points, padded = self._table.costs.shape
-        per_point = (np.full(padded, -1, dtype) for dtype in (np.int16, np.int32, np.int32))
-        return Service(np.empty(n_points, bool), *per_point, *np.empty((2, n_points), np.int64))
 
-    def _depart_for(self, wanted: Array) -> None:
-        for trial, current in zip(self._trial, self._current, strict=True):
-            trial[:] = current
-        change_to(self._table, self._trial, self._agenda, wanted)
-
-    def _descend(self, relocates: bool, n_examined: int) -> int:
-        limit = min(self._allowance - self.n_evals, 1 << 40) * self._k - n_examined
-        return descend(self._table, self._trial, self._agenda, *self._scratch, relocates, int(limit))
-
-    def _count(self, n_examined: int) -> None:
-        """Examining k medoids is one pass over the points."""
-        self.n_evals += max(1, -(-n_examined // self._k))
-        self._work_left -= ATTEMPT_WORK + n_examined * self._examining_work
-
-    def _total_of(self, service: Service) -> int:
-        return int(service.first[: self._objective.n_points].sum())
-
-    def _move_to_trial(self) -> None:
-        self._current, self._trial = self._trial, self._current
-        self._total = self._total_of(self._current)
-        newcomers = self._current.is_open.copy()
-        stays = np.zeros(self._k, bool)
-        stays[np.unique(self._medoids, return_index=True)[1]] = True
-        stays &= newcomers[self._medoids]
-        newcomers[self._medoids] = False
-        self._medoids[~stays] = np.flatnonzero(newcomers)
+def _new_service(n_points: int, padded: int) -> Service:
+    nearest, first, second = (np.full(padded, -1, dtype) for dtype in (np.int16, np.int32, np.int32))
+    gain, loss = np.empty((2, n_points), np.int64)
+    return Service(np.empty(n_points, bool), nearest, first, second, gain, loss)

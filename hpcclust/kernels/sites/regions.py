@@ -4,13 +4,13 @@ Where a child and its parent differ, the medoids that trade points form regions.
 either solution whatever the others do, so one lucky change is not lost among a dozen unlucky ones.
 """
 
-import numpy as np
-
 from hpcclust.arrays import Array
-from hpcclust.kernels.jit import allocating_kernel, inlined
+from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.sites.service import Service
 
-REACH = 31  # the largest surplus or lack of medoids along the way; 2 x REACH + 1 choices fit one word
+REACH = 31  # the largest surplus or lack of medoids along the way; a bit for each state fits one word
+N_STATES = 2 * REACH + 1
+SCRATCH_ROWS = 8  # of int64, each as long as the sites and the states
 IMPOSSIBLE = 1 << 60
 
 
@@ -22,14 +22,14 @@ def _root(leader: Array, site: int) -> int:
     return site
 
 
-@allocating_kernel
-def keep_best_regions(parent: Service, child: Service, wanted: Array) -> int:
+@kernel
+def keep_best_regions(parent: Service, child: Service, wanted: Array, scratch: Array) -> int:
     """Mark in `wanted` the best mixture that has as many medoids. Returns a bound on its change in cost.
 
     A region that costs the same in both is taken from the child, which lets a search cross plateaus.
     """
     n_sites = wanted.size
-    region_of, differing = np.empty(n_sites, np.int64), np.empty(n_sites, np.int64)
+    region_of, differing = scratch[0], scratch[1]
     count = 0
     for site in range(n_sites):
         wanted[site] = parent.is_open[site]
@@ -38,7 +38,7 @@ def keep_best_regions(parent: Service, child: Service, wanted: Array) -> int:
             region_of[site], differing[count] = count, site
             count += 1
 
-    leader, change, surplus = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
+    leader, change, surplus = scratch[2], scratch[3], scratch[4]
     for place in range(count):
         leader[place], change[place] = place, 0
         surplus[place] = 1 if child.is_open[differing[place]] else -1
@@ -55,17 +55,16 @@ def keep_best_regions(parent: Service, child: Service, wanted: Array) -> int:
             surplus[root] += surplus[place]
 
     # A knapsack: least[REACH + s] is the least change among the choices so far with s medoids too many.
-    least, updated = np.empty(2 * REACH + 1, np.int64), np.empty(2 * REACH + 1, np.int64)
-    taken = np.empty(count, np.int64)
-    for state in range(least.size):
+    least, updated, taken = scratch[5], scratch[6], scratch[7]
+    for state in range(N_STATES):
         least[state] = 0 if state == REACH else IMPOSSIBLE
     for place in range(count):
         taken[place] = 0
         if leader[place] == place:
-            for state in range(least.size):
+            for state in range(N_STATES):
                 source = state - surplus[place]
                 updated[state] = least[state]
-                if 0 <= source < least.size and least[source] + change[place] <= least[state]:
+                if 0 <= source < N_STATES and least[source] + change[place] <= least[state]:
                     updated[state] = least[source] + change[place]
                     taken[place] |= 1 << state
             least, updated = updated, least
