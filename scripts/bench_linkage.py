@@ -24,7 +24,7 @@ def make_rows(kind: str, n_rows: int, n_columns: int) -> np.ndarray:
 def best_time(work):
     """Short runs are repeated, so that neither side is judged by a cold start."""
     seconds, result = timed(work)
-    return min(seconds, timed(work, int(min(20, 1 / seconds)))[0]), result
+    return (seconds, result) if seconds > 0.5 else timed(work, int(min(20, 1 / seconds)))
 
 
 def peer_heights(rows: np.ndarray, linkage: str) -> dict:

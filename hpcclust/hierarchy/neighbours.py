@@ -58,7 +58,7 @@ class Neighbours:
     def find_partners(self, team: Team, rule: Rule, partners: Array, prices: Array) -> None:
         """Collective. Fill in the partners that are -1, and their prices, on every rank."""
         points = self.tree.points
-        length = max(256, min(16384 // points.shape[1], self.size // (2 * team.size) + 1))
+        length = max(256, min(16384 // points.shape[1], self.size // (4 * team.size) + 1))
         starts = range(0, self.size, length)
 
         def search(start: int) -> None:

@@ -6,6 +6,7 @@ from hpcclust.arrays import Array
 from hpcclust.kernels.jit import kernel
 
 WEIGHT, MINUS_LEAST, GREATEST = range(3)  # the fields of a bin
+CACHED_ROWS = 128
 
 
 @kernel
@@ -30,13 +31,14 @@ def tally_levels(
     rows: Array, labels: Array, weights: Array, columns: Array, offsets: Array, levels: Array, counts: Array
 ) -> None:
     """Add rows to counts[label, level]. levels[offsets[i]:offsets[i + 1]] are the values of columns[i]."""
-    for row in range(rows.shape[0]):
-        weight, label = weights[row], np.uint32(labels[row])
+    for start in range(0, len(rows), CACHED_ROWS):
         for place in range(len(columns)):
-            value, low, high = rows[row, np.uint32(columns[place])], offsets[place], offsets[place + 1] - 1
-            # Consecutive codes need no search.
-            level = np.int64(min(low + (value - levels[np.uint64(low)]), high))
-            while levels[np.uint64(level)] != value:
-                low, high = (level + 1, high) if levels[np.uint64(level)] < value else (low, level - 1)
-                level = (low + high) // 2
-            counts[label, np.uint64(level)] += weight
+            column, first, last = np.uint64(columns[place]), offsets[place], offsets[place + 1] - 1
+            least = levels[first]
+            for row in range(np.uint64(start), np.uint64(min(start + CACHED_ROWS, len(rows)))):
+                value, low, high = rows[row, column], first, last
+                level = first + np.int64(min(value - least, last - first))  # right for consecutive codes
+                while levels[np.uint64(level)] != value:
+                    low, high = (level + 1, high) if levels[np.uint64(level)] < value else (low, level - 1)
+                    level = (low + high) // 2
+                counts[np.uint32(labels[row]), np.uint64(level)] += weights[row]

@@ -1,5 +1,6 @@
 """The descent of all variants: assign rows by some rule, then move each centre to its best place."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import top_rows
 from hpcclust.engine.driver import Stage, State, Step, unwatched
-from hpcclust.engine.summary import summarize
+from hpcclust.engine.summary import Summary, summarize
 from hpcclust.parallel.streams import stream_key
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.partition.starts import best_of_runs, first_centers
@@ -105,10 +106,12 @@ class Variant:
 
     def _best_run(self, data: Dataset, stage: Stage, init: str | Array, n_runs: int, seed: int) -> State:
         geometry = self.geometry(data, self.n_clusters)
+        sample_size = max(SEEDING_ROWS, 16 * self.n_clusters)
+        sample = functools.cache(lambda: summarize(data, sample_size, stream_key(seed, "seeds")))
 
         def run(part: Stage, run_seed: int) -> State:
             def start() -> State:
-                return at_centers(geometry.as_centers(self._start(geometry, init, run_seed)))
+                return at_centers(geometry.as_centers(self._start(geometry, init, sample, run_seed)))
 
             outcome = part.iterate(start, lambda state: self._step(geometry, state), self.max_iter)
             # Labels and objective belong to the centres as they are returned, in the data's type.
@@ -124,7 +127,9 @@ class Variant:
 
         return best_of_runs(stage, "descent", n_runs, seed, run)
 
-    def _start(self, geometry: Geometry, init: str | Array, seed: int) -> Array:
+    def _start(
+        self, geometry: Geometry, init: str | Array, sample: Callable[[], Summary], seed: int
+    ) -> Array:
         data = geometry.data
         if not isinstance(init, str):
             return init
@@ -135,8 +140,7 @@ class Variant:
         if is_plain or init == "random":
             centers[missing] = first_centers(init, int(missing.sum()), data, seed)
         else:
-            sample = summarize(data, max(SEEDING_ROWS, 16 * self.n_clusters), stream_key(seed, "seeds"))
-            centers[missing] = greedy_seeds(geometry, sample, centers[~missing], self.trim, seed)
+            centers[missing] = greedy_seeds(geometry, sample(), centers[~missing], self.trim, seed)
         return centers
 
     def _step(self, geometry: Geometry, state: State) -> Step:
