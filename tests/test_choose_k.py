@@ -85,6 +85,21 @@ def test_estimated_scores_say_so():
     )
 
 
+def test_weights_and_dropped_rows_of_a_file(tmp_path):
+    frame = pd.DataFrame(five_groups(), columns=["x", "y"]).assign(w=np.arange(400) % 3 + 1.0)
+    frame.loc[0, "x"] = np.nan
+    frame.to_csv(tmp_path / "in.csv", index=False)
+    fit = f"fit {tmp_path}/in.csv -k 4:6 --method kmedoids --weights w --missing drop --checkpoint {tmp_path}/state.h5"
+    kept = frame[1:].to_numpy()
+    for name in ("first", "resumed"):
+        assert main([*fit.split(), "-o", str(tmp_path / f"{name}.h5")]) == 0
+        model = hc.load_model(tmp_path / f"{name}.h5")
+        assert model.labels_[0] == -1 and "count every row once" in model.notes_[-1]
+        np.testing.assert_allclose(model.cluster_centers_, frame.loc[model.medoid_indices_, ["x", "y"]])
+        expected = metrics.calinski_harabasz_score(kept[:, :2], model.labels_[1:])
+        assert model.k_scores_["calinski_harabasz"][1] == pytest.approx(expected)
+
+
 class Killed(Exception):
     pass
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.utils.estimator_checks import check_estimator
-from support import blobs, write_hdf5
+from support import assert_same_bits, blobs, write_hdf5
 from test_metrics import COMPUTED, scipy_distances
 
 import hpcclust as hc
@@ -163,6 +163,17 @@ def test_a_fit_cut_short_claims_no_optimum(limit):
     assert model.inertia_ == pytest.approx(
         cost(scipy_distances(rows, rows, "euclidean"), model.medoid_indices_)
     )
+
+
+def test_streaming_changes_no_bit(tmp_path):
+    rows = blobs(4000, 8, 5, dtype=np.float32)
+    reference = hc.KMedoids(5, max_exact_rows=1000, random_state=0).fit(rows)
+    hc.set_memory_limit("1M")
+    data = hc.load(write_hdf5(tmp_path / "in.h5", points=rows))
+    model = hc.KMedoids(5, max_exact_rows=1000, random_state=0).fit(data)
+    score = hc.silhouette_score(data, model.labels_)
+    assert data.is_streamed and score == hc.silhouette_score(rows, model.labels_)
+    assert_same_bits(model, reference, data)
 
 
 def test_as_many_clusters_as_distinct_rows():

@@ -139,5 +139,4 @@ class Points:
         found = np.empty((3, round_up(len(rows), WIDTH)))
         panel = np.empty(rows.shape[1] * WIDTH)
         metrics.find_nearest_two(self.code, rows, self.prepared, in_order(len(self)), panel, found)
-        labels, first, second = found[:, : len(rows)]
-        return NearestTwo(labels.astype(np.int32), first, second)
+        return NearestTwo(found[0, : len(rows)].astype(np.int32), *found[1:, : len(rows)].copy())

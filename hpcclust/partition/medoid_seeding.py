@@ -20,11 +20,8 @@ def spread_medoids(data: Dataset, metric: str, n_clusters: int, seed: int) -> Ar
     if metric == "precomputed":
         # Rows that are alike are at like distances from a few landmarks, which can serve as coordinates.
         landmarks = Points.of(data, metric, random_rows(data, LANDMARKS, seed))
-        places = data.per_row(lambda block: landmarks.distances(block.rows), np.float64, len(landmarks))
-        weights = data.per_row(lambda block: block.row_weights(), np.float64) if data.is_weighted else None
-        return spread_medoids(
-            Dataset.from_local(places, data.team).with_weights(weights), "euclidean", n_clusters, seed
-        )
+        places = data.derived(lambda block: landmarks.distances(block.rows), len(landmarks))
+        return spread_medoids(places, "euclidean", n_clusters, seed)
     smallest = max(SMALL_ROWS, 16 * n_clusters)
     if data.n_rows <= smallest:
         rows, weights, indices = summarize(data, smallest, seed)

@@ -2,7 +2,6 @@
 
 import itertools
 import numbers
-import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -80,20 +79,21 @@ def choose_k(
         best = fits.keep(models[best_k]) if best_k in models else state["best"]
         return Step({"table": table, "best": best}, {}, batch[-1] == wanted[-1])
 
+    weighted = fits.data.with_weights(sample_weight)
     with stage_for_fit(team) as stage:
         asked = {"ks": wanted, "criterion": criterion, "scoring metric": metric, "sample_size": size}
-        seed = stage.begin_fit(
-            fits.data.with_weights(sample_weight), fits.settings | asked, fits.random_state
-        )
+        seed = stage.begin_fit(weighted, fits.settings | asked, fits.random_state)
         start = {"table": {name: np.empty(0, int if name == "k" else float) for name in COLUMNS}, "best": {}}
         state = stage.iterate(lambda: start, step, -(-len(wanted) // together)).state
         table = {name: state["table"][name] for name in COLUMNS}
         if (best_k := _best_k(table, criterion)) is None:
             raise InputError("every fit put all rows in one cluster, so there is nothing to score")
         model = fits.kept or fits.restored(best_k, seed, state["best"])
-    if isinstance(X, np.ndarray | Dataset):
-        model._fitted_on = weakref.ref(X)  # for the sample of rows that a saved model holds
+        if isinstance(model, Clusterer) and not hasattr(model, "sample_"):
+            model.sample_ = model._draw_sample(fits.data, model.labels_, with_medoids=True)._asdict()
     notes = _notes(table, criterion, best_k)
+    if weighted.is_weighted:
+        notes.append("the fits use the weights, but the scores count every row once")
     model.k_scores_, model.k_criterion_ = table, criterion
     model.notes_ = [*getattr(model, "notes_", ()), *notes]
     scores = dict(zip(wanted, table[criterion].tolist(), strict=True))

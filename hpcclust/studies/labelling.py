@@ -8,14 +8,15 @@ from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.spill import pieces
+from hpcclust.engine.intake import encoded, has_text
 from hpcclust.errors import InputError
 
 
-def scored_rows(X: Any) -> Dataset:
+def scored_rows(X: Any, metric: str = "euclidean") -> Dataset:
     """Collective. An array or Dataset as checked rows."""
+    if metric == "hamming" and not isinstance(X, Dataset) and has_text(X):
+        X = encoded(X)[0]
     data = X if isinstance(X, Dataset) else Dataset.private(X)
-    if data.is_weighted:
-        raise InputError("scores count every row once, but this Dataset has weights")
     data.survey  # noqa: B018  (refuses bad values)
     return data
 

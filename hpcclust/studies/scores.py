@@ -35,6 +35,8 @@ class Spread:
 
     def __init__(self, labelling: Labelling) -> None:
         data, k, self._sizes = labelling.data, len(labelling), labelling.sizes
+        if data.is_weighted:
+            data = data.with_weights(1.0)  # scores count every row once
         self._means = label_means(data, k, labelling.of)[0]
         distances, squares = ExactSums(k), ExactSums()
 

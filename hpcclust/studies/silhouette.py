@@ -92,7 +92,7 @@ def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean", ignore
 
 
 def _checked(X: Any, labels: Any, metric: str, ignore: Any) -> tuple[Dataset, Labelling]:
-    data = scored_rows(X)
+    data = scored_rows(X, metric)
     data.team.require_same((metric, ignore), "the metric and the ignored label")
     check_metric(data, metric)
     return data, Labelling(data, labels, ignore).require_two("the silhouette")
