@@ -89,10 +89,15 @@ def test_weights_and_dropped_rows_of_a_file(tmp_path):
     frame = pd.DataFrame(five_groups(), columns=["x", "y"]).assign(w=np.arange(400) % 3 + 1.0)
     frame.loc[0, "x"] = np.nan
     frame.to_csv(tmp_path / "in.csv", index=False)
-    fit = f"fit {tmp_path}/in.csv -k 4:6 --method kmedoids --weights w --missing drop --checkpoint {tmp_path}/state.h5"
+    fit = f"fit {tmp_path}/in.csv -k 4:6 --method kmedoids --weights w --missing drop"
     kept = frame[1:].to_numpy()
     for name in ("first", "resumed"):
-        assert main([*fit.split(), "-o", str(tmp_path / f"{name}.h5")]) == 0
+        assert (
+            main(
+                [*fit.split(), "--checkpoint", str(tmp_path / "state.h5"), "-o", str(tmp_path / f"{name}.h5")]
+            )
+            == 0
+        )
         model = hc.load_model(tmp_path / f"{name}.h5")
         assert model.labels_[0] == -1 and "count every row once" in model.notes_[-1]
         np.testing.assert_allclose(model.cluster_centers_, frame.loc[model.medoid_indices_, ["x", "y"]])

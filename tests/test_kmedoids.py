@@ -48,7 +48,9 @@ def test_gains_match_a_recount(metric, width):
     assignment = Assignment(data, Points.of(data, metric, medoids))
     gains = assignment.gains(Points.of(data, metric, np.arange(3, 700)))
     expected = swapped_costs(scipy_distances(rows, rows, metric), medoids, weights)[3:]
-    np.testing.assert_allclose(assignment.objective + gains.swapping, expected, rtol=1e-11)
+    np.testing.assert_allclose(
+        assignment.objective + np.array([gains.swapping(row) for row in range(697)]), expected, rtol=1e-11
+    )
 
 
 @pytest.mark.parametrize("metric", COMPUTED)

@@ -2,8 +2,8 @@
 
 Every cost is first rounded to one grid. Sums on a grid are exact, so no order of rows can change them.
 
-table[panel, medoid, lane] is what the medoid's rows would recover from the candidate once the medoid is
-gone, table[panel, -1, lane] what all rows gain from the candidate anyway, and removal[medoid] what the
+table[medoid, candidate] is what the medoid's rows would recover from the candidate once the medoid is
+gone, table[-1, candidate] what all rows gain from the candidate anyway, and removal[medoid] what the
 medoid's rows lose by going to their second nearest. The three add up to the change in the objective.
 """
 
@@ -21,6 +21,7 @@ from hpcclust.kernels.simd import (
     convert,
     fma,
     lane_bits,
+    lane_min,
     lane_sum,
     load,
     load_first,
@@ -29,6 +30,7 @@ from hpcclust.kernels.simd import (
     minimum,
     splat,
     store,
+    where,
 )
 from hpcclust.kernels.tiles import HEIGHT, LANES, product_tile
 
@@ -76,10 +78,10 @@ def _row_costs(row: int, weights: Array, nearest: tuple, grid: tuple, removal: A
 
 
 @inlined
-def _add_terms(distances: Vec, costs: tuple, grid: tuple, table: Array, panel: int, label: int) -> None:
+def _add_terms(distances: Vec, costs: tuple, grid: tuple, table: Array, candidate: int, label: int) -> None:
     weight, now, fallback = costs
     offered = (minimum(distances * weight, fallback) + grid[1]) - grid[1]
-    own, shared = (panel * table.shape[1] + label) * WIDTH, ((panel + 1) * table.shape[1] - 1) * WIDTH
+    own, shared = label * table.shape[1] + candidate, table.size - table.shape[1] + candidate
     store(table, own, load(table, own, WIDTH) + (maximum(offered, now) - fallback))
     store(table, shared, load(table, shared, WIDTH) + minimum(offered - now, 0.0))
 
@@ -188,7 +190,7 @@ def add_swap_terms(
                         if lane_bits(tile[place] < bars[pick]) and done + place < n_chosen:
                             distances = finished(metric, tile[place], depth)
                             of_row = costs[pick, 0], costs[pick, 1], costs[pick, 2]
-                            _add_terms(distances, of_row, grid, table, panel, homes[pick])
+                            _add_terms(distances, of_row, grid, table, panel * WIDTH, homes[pick])
 
 
 @kernel
@@ -198,39 +200,74 @@ def add_matrix_terms(
     nearest: tuple,
     grid: tuple,
     columns: Array,
+    n_consecutive: int,
     line: Array,
     table: Array,
     removal: Array,
 ) -> None:
-    """The same from rows of a distance matrix, in which the candidates are `columns`."""
-    labels, _, second = nearest
+    """The same from rows of a distance matrix, in which the candidates are `columns`.
+
+    The first `n_consecutive` of them, a whole number of panels, are read in place.
+    """
     for row in range(len(rows)):
-        costs = _row_costs(row, weights, nearest, grid, removal)
-        for i in range(len(columns)):
-            line[i] = rows[row, np.uint64(columns[i])]
-        for panel in range(len(table)):
-            distances = load(line, panel * WIDTH, WIDTH)
-            if lane_bits(distances < second[row]):
-                _add_terms(distances, costs, grid, table, panel, labels[row])
+        costs, label = _row_costs(row, weights, nearest, grid, removal), nearest[0][row]
+        if costs[0] == 0:
+            continue
+        for i in range(n_consecutive, len(columns)):
+            line[np.uint64(i)] = rows[row, np.uint64(columns[np.uint64(i)])]
+        start = row * rows.shape[1] + columns[0]
+        for i in range(0, n_consecutive, WIDTH):
+            _add_terms(convert(load(rows, start + i, WIDTH), np.float64), costs, grid, table, i, label)
+        for i in range(n_consecutive, len(columns), WIDTH):
+            _add_terms(load(line, i, WIDTH), costs, grid, table, i, label)
 
 
 @kernel
-def pair_up(changes: Array, homes: Array, order: Array, bar: float, taken: Array, pairs: Array) -> int:
-    """Swaps below `bar` that touch different clusters, as pairs[i] = (candidate, medoid). Returns how many.
+def measure_gaps(metric: int, panels: Array, medoids: Array, picks: Array, gaps: Array) -> None:
+    """Lower gaps[group, medoid] to the least distance from the group's candidates to the medoid."""
+    depth = medoids.shape[1]
+    for panel in range(len(panels)):
+        gap = gaps[panel * WIDTH // LANES]
+        for first in range(0, len(medoids), HEIGHT):
+            tile = raw_tile(metric, panels, panel * depth * WIDTH, medoids, picks, first)
+            for place in range(HEIGHT):
+                medoid = picks[first + place]
+                gap[medoid] = min(gap[medoid], lane_min(finished(metric, tile[place], depth)))
 
-    Candidates choose in `order`. Each touches the cluster that it lies in and the one that it replaces.
+
+@kernel
+def read_table(table: Array, removal: Array, best: Array, homes: Array) -> None:
+    """Each candidate's least change, and the medoid whose rows it would serve most."""
+    for start in range(0, len(best), LANES):
+        least, most, home = splat(np.inf, LANES), splat(np.inf, LANES), splat(0, LANES)
+        for medoid in range(len(removal)):
+            recovered = load(table, medoid * table.shape[1] + start, LANES)
+            least = minimum(recovered + removal[medoid], least)
+            home, most = where(recovered < most, medoid, home), minimum(recovered, most)
+        store(best, start, least + load(table, len(removal) * table.shape[1] + start, LANES))
+        store(homes, start, home)
+
+
+@kernel
+def pair_up(
+    table: Array, removal: Array, columns: Array, homes: Array, bar: float, taken: Array, pairs: Array
+) -> int:
+    """Swaps below `bar` that touch different clusters, as pairs[i] = (place, medoid). Returns how many.
+
+    The candidates in the table's `columns` choose in turn. Each touches its home and the medoid it replaces.
     """
     count = 0
-    for candidate in order:
-        if taken[homes[candidate]]:
+    for place in range(len(columns)):
+        if taken[homes[place]]:
             continue
-        chosen, least = -1, bar
-        for medoid in range(changes.shape[1]):
-            if changes[candidate, medoid] < least and not taken[medoid]:
-                chosen, least = medoid, changes[candidate, medoid]
+        chosen, least, column = -1, bar, columns[place]
+        for medoid in range(len(removal)):
+            change = table[medoid, column] + removal[medoid] + table[-1, column]
+            if change < least and not taken[medoid]:
+                chosen, least = medoid, change
         if chosen >= 0:
-            taken[chosen] = taken[homes[candidate]] = True
-            pairs[count, 0], pairs[count, 1] = candidate, chosen
+            taken[chosen] = taken[homes[place]] = True
+            pairs[count, 0], pairs[count, 1] = place, chosen
             count += 1
     return count
 

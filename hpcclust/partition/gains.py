@@ -2,7 +2,8 @@
 
 import functools
 import math
-from typing import NamedTuple
+import operator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.metrics import NearestTwo, Points, as_panels, in_order
-from hpcclust.kernels.metrics import WIDTH
+from hpcclust.engine.screens import round_up
 from hpcclust.kernels.screen import REACH, ROUNDOFF, TRUSTED
 from hpcclust.kernels.swaps import (
     CHUNK,
@@ -20,21 +21,44 @@ from hpcclust.kernels.swaps import (
     add_matrix_terms,
     add_swap_terms,
     keep_neighbours,
+    measure_gaps,
+    pair_up,
+    read_table,
 )
 from hpcclust.kernels.tiles import HEIGHT, LANES
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.threads import PerThread
 
+Grid = tuple[float, float]
+Adder = Callable[[Block, Array, Array], None]  # a block's terms, to a table and the removal losses
+
 SCREENED_METRICS, SCREENED_FROM_COLUMNS = ("euclidean", "sqeuclidean", "cosine"), 6
 
 
-class Gains(NamedTuple):
-    """Changes of the objective, so the lower the better."""
+class Gains:
+    """What a batch of candidates would change in the objective, so the lower the better."""
 
-    swapping: Array  # [candidate, medoid]
-    best: Array  # of each candidate's swaps
-    adding: Array  # the candidate without removing a medoid
-    homes: Array  # the medoid whose rows each candidate serves most
+    def __init__(self, table: Array, removal: Array, columns: Array) -> None:
+        self._table, self._removal, self._columns = table, removal, columns
+        size = round_up(len(columns), LANES)
+        best, homes = np.empty(size), np.empty(size, np.int64)
+        read_table(table, removal, best, homes)
+        self.best = best[columns]  # of each candidate's swaps
+        self.homes = homes[columns]  # the medoid whose rows each candidate would serve most
+        self.adding = table[-1, columns]  # of the candidate without removing a medoid
+
+    def swapping(self, candidate: int) -> Array:
+        """For each medoid that the candidate might replace."""
+        return self._table[:-1, self._columns[candidate]] + self._removal + self.adding[candidate]
+
+    def separate_swaps(self, bar: float) -> tuple[Array, Array]:
+        """Candidates and medoids to swap, each pair below `bar` and in its own clusters; the best first."""
+        order = np.argsort(self.best, kind="stable")[: np.count_nonzero(self.best < bar)]
+        taken, pairs = np.zeros(len(self._removal), bool), np.empty((len(self._removal), 2), np.int64)
+        count = pair_up(
+            self._table, self._removal, self._columns[order], self.homes[order], bar, taken, pairs
+        )
+        return order[pairs[:count, 0]], pairs[:count, 1]
 
 
 class Assignment:
@@ -50,7 +74,7 @@ class Assignment:
         return block.state(self, lambda block: self.medoids.nearest_two(block.rows))
 
     @functools.cached_property
-    def _grid(self) -> tuple[float, float]:
+    def _grid(self) -> Grid:
         """The most that a row is charged, and the number that rounds costs to their grid.
 
         A row that costs more than the whole objective rules its swap out, however much more. So an
@@ -68,40 +92,44 @@ class Assignment:
 
     def gains(self, candidates: Points) -> Gains:
         """One pass over the rows and one Allreduce."""
-        medoids, grid = self.medoids, self._grid
-        count, k = len(candidates), len(medoids)
-        lanes = in_order(count, LANES)
-        shape = (len(lanes) // WIDTH, k + 1, WIDTH)
-        sums = PerThread(lambda: (np.zeros(shape), np.zeros(k)))
-        if medoids.metric == "precomputed":
-            order, columns = np.arange(count), candidates.indices[lanes]
+        k = len(self.medoids)
+        stride = round_up(len(candidates), LANES) + 8  # no power of two, which would crowd a few cache sets
 
-            def add(block: Block) -> None:
-                nearest, line = tuple(self.nearest(block)), np.empty(len(columns))
-                add_matrix_terms(block.rows, block.weights, nearest, grid, columns, line, *sums.get())
-        else:
-            # Candidates of one cluster share a panel, so that far rows can skip all of it.
-            distances = medoids.distances(candidates.rows)
-            order = np.argsort(distances.argmin(axis=1), kind="stable")
-            ordered = candidates.prepared[order[lanes]]
-            panels = as_panels(ordered)
-            gaps = distances[order[lanes]].reshape(-1, LANES, k).min(axis=1)
-            screen = _screen(candidates.metric, ordered)
-            scratch = PerThread(lambda: _new_scratch(len(screen.panels[0])))
+        def parts(sums: Array) -> tuple[Array, Array]:
+            return sums[:-k].reshape(k + 1, stride), sums[-k:]
 
-            def add(block: Block) -> None:
-                rows = medoids.facing(block.rows), block.weights, tuple(self.nearest(block))
-                add_swap_terms(medoids.code, *rows, grid, (panels, gaps), screen, scratch.get(), *sums.get())
+        adder = self._matrix_adder if candidates.metric == "precomputed" else self._tile_adder
+        add, columns = adder(candidates, self._grid)
+        sums = PerThread(lambda: np.zeros((k + 1) * stride + k))
+        sums.get()  # a rank may have no rows
+        self.data.map(lambda block: add(block, *parts(sums.get())))
+        return Gains(*parts(self.data.team.allreduce(functools.reduce(operator.iadd, sums))), columns)
 
-        self.data.map(add)
-        totals = np.zeros((count + 1, k + 1))
-        for table, removal in sums:
-            totals[order] += table.transpose(0, 2, 1).reshape(-1, k + 1)[:count]
-            totals[count, :k] += removal
-        totals = self.data.team.allreduce(totals)
-        recovered, adding, removal = totals[:count, :k], totals[:count, k], totals[count, :k]
-        swapping = recovered + removal + adding[:, None]
-        return Gains(swapping, swapping.min(axis=1), adding, recovered.argmin(axis=1))
+    def _matrix_adder(self, candidates: Points, grid: Grid) -> tuple[Adder, Array]:
+        columns = candidates.indices[in_order(len(candidates), LANES)]
+        n_consecutive = int(np.argmin(np.r_[np.diff(columns) == 1, False]) + 1) // LANES * LANES
+
+        def add(block: Block, table: Array, removal: Array) -> None:
+            rows, line = (block.rows, block.weights, tuple(self.nearest(block))), np.empty(len(columns))
+            add_matrix_terms(*rows, grid, columns, n_consecutive, line, table, removal)
+
+        return add, np.arange(len(candidates))
+
+    def _tile_adder(self, candidates: Points, grid: Grid) -> tuple[Adder, Array]:
+        """Candidates of one cluster are put side by side, so that far rows can skip them together."""
+        medoids = self.medoids
+        order = np.argsort(medoids.nearest_two(candidates.rows).labels, kind="stable")
+        ordered = candidates.prepared[order[in_order(len(order), LANES)]]
+        panels, gaps = as_panels(ordered), np.full((len(ordered) // LANES, len(medoids)), np.inf)
+        measure_gaps(medoids.code, panels, medoids.prepared, in_order(len(medoids)), gaps)
+        screen = _screen(candidates.metric, ordered)
+        scratch = PerThread(lambda: _new_scratch(len(screen.panels[0])))
+
+        def add(block: Block, table: Array, removal: Array) -> None:
+            rows = medoids.facing(block.rows), block.weights, tuple(self.nearest(block))
+            add_swap_terms(medoids.code, *rows, grid, (panels, gaps), screen, scratch.get(), table, removal)
+
+        return add, np.argsort(order)
 
     def neighbours(self, count: int, key: int) -> Array:
         """About `count` rows around the medoids: the very nearest, and ever sparser ones further out."""

@@ -29,8 +29,9 @@ def _make_best_swap(swaps: Swaps) -> bool:
     for candidates in swaps.all_candidates():
         gains = swaps.current.gains(candidates)
         if gains.best.min() < least:
-            chosen = gains.best.argmin(keepdims=True)
-            least, best = gains.best.min(), (gains.swapping[chosen].argmin(axis=1), candidates[chosen])
+            chosen = int(gains.best.argmin())
+            least = gains.best[chosen]
+            best = gains.swapping(chosen).argmin(keepdims=True), candidates[np.array([chosen])]
     return best is not None and swaps.try_swaps(*best)
 
 

@@ -11,7 +11,6 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import Outcome, Stage, State, Step
 from hpcclust.engine.metrics import Points
 from hpcclust.engine.summary import Summary, summarize
-from hpcclust.kernels.swaps import pair_up
 from hpcclust.parallel.streams import stream_key
 from hpcclust.parallel.team import split_rows
 from hpcclust.partition.gains import Assignment, Gains
@@ -65,8 +64,8 @@ def spread_out(summary: Summary, data: Dataset) -> Dataset:
 class Shortlist:
     """The candidates that have promised most so far, a few from each cluster."""
 
-    def __init__(self, n_clusters: int) -> None:
-        self._per_cluster = max(8, 64 // n_clusters)
+    def __init__(self, n_clusters: int, n_rows: int) -> None:
+        self._per_cluster = max(1, min(max(8, 64 // n_clusters), n_rows // (16 * n_clusters)))
         self.indices, self._scores, self._homes = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64)
 
     def offer(self, candidates: Points, gains: Gains) -> None:
@@ -132,13 +131,11 @@ class Swaps:
 
     def _apply(self, candidates: Points, gains: Gains) -> bool:
         """Swaps in different clusters hardly interact, so many go at once if they beat the best alone."""
-        bar, k = self.bar, len(self.indices)
-        order = np.argsort(gains.best, kind="stable")[: np.count_nonzero(gains.best < bar)]
-        pairs = np.empty((k, 2), np.int64)
-        count = pair_up(gains.swapping, gains.homes, order, bar, np.zeros(k, bool), pairs)
+        incoming, slots = gains.separate_swaps(self.bar)
+        count = len(slots)
         while count:
             at_most = self.objective + gains.best.min() if count > 1 else np.inf
-            if self.try_swaps(pairs[:count, 1], candidates[pairs[:count, 0]], at_most):
+            if self.try_swaps(slots[:count], candidates[incoming[:count]], at_most):
                 return True
             count //= 2
         return False
@@ -171,7 +168,7 @@ class Swaps:
         size = min(max(8192, 32 * k), quarter)
         scattered = summary.indices[:: max(1, 4 * len(summary.indices) // size)]
         pool = np.union1d(self.current.neighbours(size, stream_key(seed, "neighbours")), scattered)
-        finalists = Shortlist(k)
+        finalists = Shortlist(k, data.n_rows)
         for candidates in self.batches(pool):
             finalists.offer(candidates, sample.gains(candidates))
         self.exhaust(finalists.indices, tol)
@@ -180,9 +177,10 @@ class Swaps:
     def sweep(self, state: State, in_time: Callable[[], bool]) -> Step:
         """Try all rows before state["tried_from"]; the others have been tried on these very medoids.
 
-        One swap often opens others. Trying the most hopeful rows again at once saves whole sweeps.
+        One swap often opens others. Trying the most hopeful rows again at once saves whole sweeps,
+        except in a matrix, whose scattered columns are nearly as slow to read as all.
         """
-        stop, tried_from, hopefuls = state["tried_from"], 0, Shortlist(len(self.indices))
+        stop, tried_from, hopefuls = state["tried_from"], 0, Shortlist(len(self.indices), self.data.n_rows)
         for candidates in self.all_candidates():
             if candidates.indices[0] >= stop or self.objective == 0:
                 break
@@ -193,7 +191,7 @@ class Swaps:
             hopefuls.offer(candidates, self.descend(candidates))
             if self.objective < before:
                 stop, tried_from = self.data.n_rows, int(candidates.indices[-1]) + 1
-                if self.data.n_rows > self.batch:
+                if self.data.n_rows > self.batch and self.metric != "precomputed":
                     self.exhaust(np.union1d(state["hopefuls"], hopefuls.indices))
         state = {**state, "indices": self.indices, "tried_from": tried_from, "hopefuls": hopefuls.indices}
         return Step(state, {"objective": self.objective}, tried_from == 0)
@@ -217,7 +215,7 @@ def refine(
     """
     swaps = Swaps(data, metric, np.asarray(indices, np.int64))
     is_exact = data.n_rows <= max_exact_rows or metric == "precomputed"
-    samples = not is_exact or (data.n_rows > SMALL_ROWS and metric != "precomputed")
+    samples = not is_exact or (data.n_rows > max(SMALL_ROWS, 64 * len(indices)) and metric != "precomputed")
 
     def in_time() -> bool:
         if time_limit is None or stage.seconds() < time_limit:
