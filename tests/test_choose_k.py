@@ -49,7 +49,7 @@ def test_the_table_is_that_of_separate_fits(tmp_path):
 
 @pytest.mark.parametrize(
     "method",
-    ["kmeans", "kmedoids", "ant", "cuckoo", "gsa", "fuzzy"],
+    ["kmeans", "kmedoids", "ant", "cuckoo", "gsa", "fuzzy", "kprototypes", "kernel", "agglomerative"],
 )
 def test_every_method_that_takes_k(method):
     estimator = resolve(METHODS[method])()
