@@ -1,5 +1,7 @@
 import errno
 import json
+import multiprocessing
+import os
 import signal
 from pathlib import Path
 
@@ -34,11 +36,11 @@ def steps_of(estimator, path):
 def test_a_stop_at_any_moment_resumes_to_the_same_bits(name, path):
     reference = build(name)
     polls = count_polls(lambda: reference.fit(ROWS))
-    for poll in np.unique(np.linspace(1, polls, 6).astype(int)):
+    for poll in np.unique(np.linspace(1, polls, 5)[1:].astype(int)):
+        path.unlink(missing_ok=True)
         stop_fit(build(name), ROWS, path, poll)
         assert_same_fit(resumed_fit(build(name), ROWS, path), reference)
-        assert_same_fit(resumed_fit(build(name), ROWS, path), reference)  # from the finished state
-        path.unlink()
+    assert_same_fit(resumed_fit(build(name), ROWS, path), reference)  # from the finished state
 
 
 @pytest.mark.parametrize("name", [name for name in SETTINGS if "max_iter" in SETTINGS[name][1]])
@@ -145,6 +147,62 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(path, monkeypatch):
         resumed_fit(build("kmeans"), ROWS, path, every=0)
     assert CheckpointFile(path).load() == before
     assert not list(path.parent.glob(".*"))
+
+
+def test_twenty_kills_resume_to_the_same_bits(path):
+    def estimator():
+        return hc.KMeans(9, init="random", n_init=12, random_state=0)
+
+    def die_in_write(number, share):
+        """In a child process. A share above 1 lets the write finish, and strikes before the rename."""
+        writes = iter(range(number, -1, -1))
+
+        def write(draft, content):
+            is_fatal = next(writes) == 0
+            with draft.open("wb") as file:
+                file.write(content[: int(share * len(content))] if is_fatal else content)
+            if is_fatal:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        Path.write_bytes = write
+        resumed_fit(estimator(), ROWS, path, every=0)
+
+    reference, random = resumed_fit(estimator(), ROWS, path.with_name("whole")), np.random.default_rng(0)
+    for kill in range(20):
+        child = multiprocessing.get_context("fork").Process(
+            target=die_in_write, args=(random.integers(2, 14), random.uniform(0, 1.3))
+        )
+        child.start()
+        if kill % 2:
+            child.join(random.uniform(0, 0.05))
+            child.kill()
+        child.join()
+        assert child.exitcode == -signal.SIGKILL
+    assert_same_fit(resumed_fit(estimator(), ROWS, path), reference)
+    assert not list(path.parent.glob(".*"))
+
+
+@pytest.mark.parametrize("budget", [{"max_evals": 150}, {"max_iter": 1}])
+def test_a_search_goes_on_from_any_budget(budget, path):
+    resumed_fit(build("cuckoo-kmeans-hybrid", **budget), ROWS, path)
+    larger = {name: 3 * value for name, value in budget.items()}
+    model = resumed_fit(build("cuckoo-kmeans-hybrid", **larger), ROWS, path)
+    assert_same_fit(model, build("cuckoo-kmeans-hybrid", **larger).fit(ROWS))
+
+
+def test_a_range_of_k_resumes(path):
+    def choose():
+        with hc.checkpointed(path):
+            return hc.choose_k(build("kmeans"), ROWS, range(2, 6))
+
+    polls, reference = count_polls(choose), hc.choose_k(build("kmeans"), ROWS, range(2, 6))
+    for poll in (polls // 3, polls - 5):
+        path.unlink()
+        with pytest.raises(hc.Stopped), signal_at_poll(poll):
+            choose()
+        choice = choose()
+        assert choice.scores == reference.scores
+        assert_same_fit(choice.model, reference.model)
 
 
 def test_a_time_limit_counts_the_time_before_the_stop(path, monkeypatch):

@@ -9,6 +9,7 @@ from streams import ArraySource, streamed
 from support import blobs, write_hdf5
 
 import hpcclust as hc
+from hpcclust.cli.main import main
 from hpcclust.data import memory
 from hpcclust.data.stream import plan_extents
 from hpcclust.io.parts import expand_paths
@@ -68,6 +69,29 @@ def test_rows_give_way_to_state():
     kept = rows.nbytes - sum(map(len, data.source.reads)) * rows[0].nbytes
     assert 0 < sum(sizes) < len(rows) * 8
     assert 0 < kept <= rows.nbytes // 2 - sum(sizes)
+
+
+def test_scores_and_the_choice_of_k_are_those_in_memory():
+    data, labels = streamed(ROWS, 1), build("kmeans").fit(ROWS).labels_
+    for score in (hc.silhouette_score, hc.calinski_harabasz_score, hc.davies_bouldin_score):
+        assert score(data, labels) == score(ROWS, labels)
+    estimated = [hc.silhouette_score(it, labels, sample_size=100, random_state=0) for it in (data, ROWS)]
+    assert estimated[0] == estimated[1]
+    assert (
+        hc.choose_k(build("kmeans"), data, [2, 3]).scores == hc.choose_k(build("kmeans"), ROWS, [2, 3]).scores
+    )
+
+
+def test_several_compressed_files_are_streamed_as_one(tmp_path):
+    for number, part in zip((1, 2, 10), np.split(ROWS, [77, 400]), strict=True):
+        with h5py.File(tmp_path / f"part{number}.h5", "w") as file:
+            file.create_dataset("points", data=part, chunks=(50, 3), compression="gzip")
+    command = ["fit", str(tmp_path / "*.h5"), "-k", "5", "--seed", "1", "--memory-limit", "100K"]
+    for _ in range(2):  # the second time, the glob matches the result too
+        assert main([*command, "-o", str(tmp_path / "out.h5")]) == 0
+    model = hc.load_model(tmp_path / "out.h5")
+    assert (model.run_["input"]["streamed"], model.run_["input"]["file_rows"]) == (True, [77, 323, 200])
+    assert_same_fit(model, hc.KMeans(5, random_state=1).fit(ROWS))
 
 
 def test_views_of_streamed_rows_stay_valid():
