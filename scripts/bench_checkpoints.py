@@ -83,7 +83,7 @@ def kills(folder):
     for name in ("cluster_centers_", "labels_", "inertia_", "n_iter_", "n_evals_"):
         np.testing.assert_array_equal(getattr(resumed, name), getattr(whole, name))
     print(
-        f"20 kills, {torn} during a write: the same result. A job ended at most {max(endings):.2f} s after one"
+        f"20 kills, {torn} during a write: same result. A job ended at most {max(endings):.2f} s after one"
     )
 
 

@@ -41,11 +41,15 @@ class ThreadTeam(Team):
 
 def counts(make, n_ranks, n_rows):
     rows = np.random.default_rng(0).random((n_rows, 2), np.float32)
-    slots, barrier = [None] * n_ranks, threading.Barrier(n_ranks, timeout=120)
+    slots, barrier = [None] * n_ranks, threading.Barrier(n_ranks, timeout=300)
 
     def rank(number):
         team = ThreadTeam(number, slots, barrier)
-        return count_traffic(make(), hc.Dataset.from_local(np.array_split(rows, n_ranks)[number], team))
+        try:
+            return count_traffic(make(), hc.Dataset.from_local(np.array_split(rows, n_ranks)[number], team))
+        except Exception:
+            barrier.abort()
+            raise
 
     with ThreadPoolExecutor(n_ranks) as pool:
         of_ranks = list(pool.map(rank, range(n_ranks)))

@@ -45,9 +45,10 @@ def start_team(arguments: argparse.Namespace) -> Team:
 def _check_checkpoint(arguments: argparse.Namespace, team: Team) -> None:
     from hpcclust.io.output import check_output
 
-    output = getattr(arguments, "output", None)
-    if output and os.path.realpath(output) == os.path.realpath(arguments.checkpoint):
-        raise InputError(f"{output} cannot be both the output and the checkpoint")
+    for given in filter(None, (getattr(arguments, name, None) for name in ("output", "centers"))):
+        for path in [given] if isinstance(given, str) else given:
+            if os.path.realpath(path) == os.path.realpath(arguments.checkpoint):
+                raise InputError(f"{path} cannot be both the output and the checkpoint")
     check_output(arguments.checkpoint, team)
 
 

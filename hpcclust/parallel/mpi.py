@@ -13,12 +13,11 @@ from mpi4py import MPI
 from mpi4py.util import pkl5
 
 from hpcclust.arrays import Array
-from hpcclust.errors import InputError
 from hpcclust.parallel import failure, threads
 from hpcclust.parallel.launcher import launch
 from hpcclust.parallel.stopping import StopRequested
 from hpcclust.parallel.team import Reduction, Team, split_rows
-from hpcclust.parallel.world import library_name
+from hpcclust.parallel.world import launcher_mismatch
 
 T = TypeVar("T")
 
@@ -194,11 +193,5 @@ def team_of(comm: Any) -> Team:
 
 def _require_matching_launcher() -> None:
     """Under a foreign launcher, MPI silently makes every task a job of its own."""
-    started = launch()
-    if started.size > 1 and MPI.COMM_WORLD.Get_size() == 1:
-        failure.report_from_first_task_only()
-        raise InputError(
-            f"the launcher started {started.size} tasks ({started.variable}), but {library_name()} sees "
-            "only one. Use the mpirun that belongs to this library; with srun, pass --mpi=pmi2 for MPICH "
-            "or --mpi=pmix for Open MPI"
-        )
+    if launch().size > 1 and MPI.COMM_WORLD.Get_size() == 1:
+        raise launcher_mismatch("sees only one")
