@@ -107,7 +107,7 @@ def labelled(arguments):
         rows, n_classes = table.to_numpy(float), len(set(truth))
         cells = []
         for make in (partial(hc.KMeans, n_classes), *METHODS):
-            models = [make(random_state=seed).fit(rows) for seed in arguments.seeds[:3]]
+            models = [make(random_state=seed).fit(rows) for seed in arguments.seeds]
             results = [
                 (agreement(truth, model.labels_).accuracy, len(model.cluster_centers_)) for model in models
             ]

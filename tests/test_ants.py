@@ -157,7 +157,7 @@ def test_every_rule_sorts_the_grid_and_loses_no_item(rule):
     assert sorted(grid[grid >= 0]) == list(range(300))
     left, right = grid, np.roll(grid, 1, axis=1)
     touch = (left >= 0) & (right >= 0)
-    # Scattered at random, 56 pairs would touch, and a quarter of them be alike.
+    # Scattered at random, 31 pairs would touch, and a quarter of them be alike.
     assert touch.sum() > 100 and (truth[left[touch]] == truth[right[touch]]).mean() > 0.6
 
 

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import StrOptions
 from hpcclust.ants.colonies import AntClusterer, Findings, new_dice
 from hpcclust.ants.habitat import Habitat
 from hpcclust.arrays import Array
-from hpcclust.kernels.ants.sorting import OFF_GRID, sort_adaptively, sort_by_wandering
+from hpcclust.kernels.ants.sorting import OFF_GRID, put_down, sort_adaptively, sort_by_wandering
 from hpcclust.kernels.ants.torus import EMPTY
 
 N_ANTS = 10
@@ -99,12 +99,13 @@ class LumerFaieta(AntClusterer):
     def _sort_by_wandering(
         self, habitat: Habitat, reach: float, board: tuple, random: np.random.Generator
     ) -> Iterator[int]:
-        places, seen = random.integers(len(board[0]), size=N_ANTS), np.full((N_ANTS, REMEMBERED_CELLS), EMPTY)
+        places, loads = random.integers(len(board[0]), size=N_ANTS), np.full(N_ANTS, EMPTY)
+        ants, dice = (places, loads, np.full((N_ANTS, REMEMBERED_CELLS), EMPTY)), new_dice(random)
         n_steps, is_basic = habitat.size * WANDERING_STEPS // N_ANTS, self.rule == "deneubourg"
         for sweep in range(1, self.max_iter + 1):
-            ants = places, np.full(N_ANTS, EMPTY), seen  # a sweep ends with all loads put down
-            sort_by_wandering(habitat.distances, reach, board, ants, is_basic, n_steps, new_dice(random))
+            sort_by_wandering(habitat.distances, reach, board, ants, is_basic, n_steps, dice)
             yield sweep
+        put_down(board, places, loads, dice)
 
 
 def piles(cells: Array, side: int) -> Array:

@@ -172,6 +172,11 @@ def sort_by_wandering(
             pick = (PICK_THRESHOLD / (PICK_THRESHOLD + density)) ** 2
             if chance(dice) < (drop if lying == EMPTY else pick):
                 grid[cell], loads[ant], cells[item] = carried, lying, cell
+
+
+@kernel
+def put_down(board: tuple, places: Array, loads: Array, dice: Array) -> None:
+    grid, cells, side = board
     for ant in range(len(places)):
         if loads[ant] != EMPTY:
             cell = free_cell_near(grid, places[ant], side, dice)
