@@ -78,3 +78,11 @@ def test_rows_at_distance_zero_are_too_few():
 def test_too_many_medoids_for_a_sample_are_refused():
     with pytest.raises(hc.InputError, match="at most 3,072 medoids"):
         search(k=4000).fit(blobs(7000, 2, 3))
+
+
+def test_large_clusters_end_where_no_swap_helps():
+    rows = blobs(1500, 4, 6)
+    model = search(k=4).fit(rows)
+    assert hc.KMedoids(4, init=model.medoid_indices_).fit(rows).inertia_ == pytest.approx(
+        model.inertia_, rel=1e-12
+    )

@@ -33,10 +33,11 @@ def instances(draw):
     return matrix, random.integers(1, 4, n_points).astype(float), draw(st.integers(1, n_points)), random
 
 
-@given(instances())
-def test_a_walk_keeps_true_books_and_never_gets_worse(instance):
+@given(instances(), st.booleans())
+def test_a_walk_keeps_true_books_and_never_gets_worse(instance, has_large_clusters):
     matrix, weights, k, random = instance
     objective = objective_of(matrix, k, weights)
+    objective.table = objective.table._replace(has_large_clusters=has_large_clusters)
     walk = objective.start(PLENTY, random)
     for _ in range(5):
         before, medoids = walk.value, walk.solution

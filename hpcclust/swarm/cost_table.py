@@ -13,6 +13,9 @@ Distances = Callable[[slice, slice], Array]  # from some points (rows) to some s
 
 STRIP_POINTS = 64
 SITE_BITS = 16
+# Trying all sites for a medoid takes (n / k)^2 steps and trying a few takes n, so n / k^2 decides.
+LARGE_CLUSTERS = 3
+SMALL_SET = 1024
 ALL = slice(None)
 
 
@@ -28,6 +31,8 @@ def cost_table(distances: Distances, weights: Array, n_clusters: int) -> tuple[T
         np.zeros((n_points, n_points + -n_points % SCAN), np.int32),
         np.empty((n_points, n_points), np.uint16),
         np.full((n_points, n_points + 1), UNSERVED, np.int32),
+        np.empty(n_points, np.int32),
+        bool(n_points > max(SMALL_SET, LARGE_CLUSTERS * n_clusters**2)),
     )
 
     def fill(start: int) -> None:
@@ -43,6 +48,7 @@ def cost_table(distances: Distances, weights: Array, n_clusters: int) -> tuple[T
         table.near_costs[points, :-1] = keys >> SITE_BITS
 
     thread_map(fill, range(0, n_points, STRIP_POINTS))
+    table.own_costs[:] = table.costs.diagonal()
     return table, unit
 
 

@@ -11,9 +11,9 @@ from hpcclust.swarm.cost_table import Distances, cost_table
 
 # One jump for so many medoids disturbs regions that seldom touch, and each is judged by itself.
 MEDOIDS_PER_JUMP = 20
-# A task's share of work is the larger of these, in steps of about a nanosecond and in passes.
-TASK_WORK = 3_000_000
+# A task's share of work is so many passes, within these limits in steps of about a nanosecond.
 TASK_PASSES = 10
+TASK_WORK = 3_000_000, 20_000_000
 MOST_EVALS = 1 << 40
 
 
@@ -66,8 +66,10 @@ class MedoidWalk:
     def __init__(self, objective: MedoidObjective, centers: Array, allowance: int) -> None:
         self._unit, self._allowance = objective.unit, min(allowance, MOST_EVALS)
         table, n_points, k = objective.table, objective.n_points, objective.n_clusters
-        examining_work = 6 * (n_points // k) ** 2 + n_points // 2
-        work = max(TASK_WORK, TASK_PASSES * k * examining_work)
+        examining_work = (
+            20 * n_points if table.has_large_clusters else 6 * (n_points // k) ** 2 + n_points // 2
+        )
+        work = np.clip(TASK_PASSES * k * examining_work, *TASK_WORK)
         self._walker = Walker(
             medoids=centers.astype(np.int32),
             ledger=np.array([0, self._allowance, work, examining_work], np.int64),
@@ -76,8 +78,8 @@ class MedoidWalk:
             touched=np.empty(n_points + 1, np.uint16),
             scratch=np.empty((SCRATCH_ROWS, max(n_points, N_STATES)), np.int64),
         )
-        ring, changed = np.empty((2, n_points), np.int32)
-        agenda = Agenda(ring, np.zeros(n_points, bool), np.zeros(2, np.int64), changed)
+        ring, spare = np.empty((2, table.costs.shape[1]), np.int32)
+        agenda = Agenda(ring, np.zeros(n_points, bool), np.zeros(2, np.int64), spare)
         self._current = _new_service(*table.costs.shape)
         self._arrays = table, self._current, _new_service(*table.costs.shape), agenda, self._walker
         begin(table, self._current, agenda, self._walker)
@@ -116,4 +118,4 @@ class MedoidWalk:
 def _new_service(n_points: int, padded: int) -> Service:
     nearest, first, second = (np.full(padded, -1, dtype) for dtype in (np.int16, np.int32, np.int32))
     gain, loss = np.empty((2, n_points), np.int64)
-    return Service(np.empty(n_points, bool), nearest, first, second, gain, loss)
+    return Service(np.empty(n_points, bool), nearest, first, second, gain, loss, np.empty(n_points, np.int32))

@@ -1,7 +1,6 @@
 """From a Dataset to the set that the islands search for medoids, and back to all rows."""
 
 import functools
-import math
 import timeit
 from typing import Any
 
@@ -23,7 +22,7 @@ from hpcclust.partition.medoids import require_apart
 from hpcclust.partition.swaps import MAX_EXACT_ROWS, refine
 from hpcclust.swarm.medoid_objective import MedoidObjective
 
-MIN_POINTS, MAX_POINTS = 2048, 6144
+MIN_POINTS, MAX_POINTS = 4096, 6144
 POINTS_PER_MEDOID = 40
 PAIR_BYTES = 10
 SAMPLED_ROUNDS, MAX_SWEEPS = 6, 8
@@ -33,8 +32,7 @@ ROUND_PAIRS = 10_000 * 32_768  # candidates x sample in a sampled round on large
 
 
 def search_set_size(n_rows: int, n_clusters: int) -> int:
-    """A descent takes about rows^2 / k steps, so the more medoids, the more rows are affordable."""
-    if n_rows <= min(max(MIN_POINTS, 1400 * math.sqrt(n_clusters)), MAX_POINTS):
+    if n_rows <= MAX_POINTS:
         return n_rows
     if 2 * n_clusters > MAX_POINTS:
         raise InputError(

@@ -20,6 +20,9 @@ class Table(NamedTuple):
     costs: Array  # [site, point], int32
     near_sites: Array  # [point, rank], uint16: all sites by rising cost, the lowest first on a tie
     near_costs: Array  # [point, rank], int32, ended by UNSERVED
+    own_costs: Array  # per point, at its own site
+    # In large clusters, walking the lists is dear. Medoids then try a few sites on whole rows of `costs`.
+    has_large_clusters: bool
 
 
 class Service(NamedTuple):
@@ -27,8 +30,9 @@ class Service(NamedTuple):
     nearest: Array  # per point, int16; -1 in the padding
     first: Array  # per point, its cost at the nearest open site
     second: Array  # and at the next; -1 in the padding
-    gain: Array  # per site, what opening it would save
+    gain: Array  # per site, what opening it would save; with large clusters, on its own point alone
     loss: Array  # per open site, what closing it would cost
+    listed: Array  # scratch for `list_open`
 
 
 class Agenda(NamedTuple):
@@ -37,7 +41,7 @@ class Agenda(NamedTuple):
     ring: Array
     is_listed: Array
     ends: Array  # how many sites were taken, and how many were added
-    changed: Array  # scratch
+    scratch: Array  # int32, padded
 
 
 @inlined
@@ -56,9 +60,27 @@ def next_listed(agenda: Agenda) -> int:
     return site
 
 
+@kernel
+def list_open(service: Service, sites: Array) -> int:
+    count = 0
+    for site in range(service.is_open.size):
+        if service.is_open[site]:
+            sites[count] = site
+            count += 1
+    return count
+
+
 @inlined
-def _two_nearest(table: Table, is_open: Array, point: int) -> tuple[int, int, int]:
-    sites, costs = table.near_sites[point], table.near_costs[point]
+def _two_nearest(table: Table, service: Service, n_listed: int, point: int) -> tuple[int, int, int]:
+    """The nearest open site and the two least costs. With large clusters, the open sites are `listed`."""
+    if table.has_large_clusters:
+        nearest, first, second = 0, UNSERVED, UNSERVED
+        for site in service.listed[:n_listed]:
+            cost = np.int64(table.costs[site, point])
+            nearest = np.int64(site) if cost < first else nearest
+            first, second = min(first, cost), min(second, max(first, cost))
+        return nearest, first, second
+    is_open, sites, costs = service.is_open, table.near_sites[point], table.near_costs[point]
     rank = np.uint64(0)
     while not is_open[sites[rank]]:
         rank += np.uint64(1)
@@ -71,6 +93,9 @@ def _two_nearest(table: Table, is_open: Array, point: int) -> tuple[int, int, in
 @inlined
 def _shift_gains(table: Table, gain: Array, point: int, before: int, after: int) -> None:
     """Account for a change in the point's cost. Only the sites nearer than that can gain from it."""
+    if table.has_large_clusters:
+        gain[point] = max(after - table.own_costs[point], 0)
+        return
     sites, costs = table.near_sites[point], table.near_costs[point]
     rank = np.uint64(0)
     while costs[rank] < max(before, after):
@@ -85,8 +110,9 @@ def serve(table: Table, service: Service, sites: Array) -> None:
         service.is_open[site], service.gain[site], service.loss[site] = False, 0, 0
     for site in sites:
         service.is_open[site] = True
+    n_listed = list_open(service, service.listed)
     for point in range(service.is_open.size):
-        nearest, first, second = _two_nearest(table, service.is_open, point)
+        nearest, first, second = _two_nearest(table, service, n_listed, point)
         service.nearest[point], service.first[point], service.second[point] = nearest, first, second
         service.loss[nearest] += second - first
         _shift_gains(table, service.gain, point, 0, first)
@@ -97,6 +123,7 @@ def toggle(table: Table, service: Service, agenda: Agenda, site: int) -> None:
     """Open a closed site or close an open one, and list the open sites whose points notice."""
     opens = not service.is_open[site]
     service.is_open[site] = opens
+    n_listed = list_open(service, service.listed) if table.has_large_clusters and not opens else 0
     costs = table.costs[site]
     for start in range(0, costs.size, SCAN):
         noticing = lane_bits(load(costs, start, SCAN) <= load(service.second, start, SCAN))
@@ -106,7 +133,7 @@ def toggle(table: Table, service: Service, agenda: Agenda, site: int) -> None:
             former, cost = np.int64(service.nearest[point]), np.int64(costs[point])
             before, spare = np.int64(service.first[point]), np.int64(service.second[point])
             if not opens:
-                nearest, first, second = _two_nearest(table, service.is_open, point)
+                nearest, first, second = _two_nearest(table, service, n_listed, point)
             elif cost < before or (cost == before and site < former):
                 nearest, first, second = site, cost, before
             else:
@@ -130,13 +157,13 @@ def change_to(table: Table, service: Service, agenda: Agenda, wanted: Array) -> 
     for site in range(wanted.size):
         if wanted[site] != service.is_open[site]:
             agenda.is_listed[site] = True
-            agenda.changed[n_changed] = site
+            agenda.scratch[n_changed] = site
             n_changed += 1
     for turn in range(2):
-        for site in agenda.changed[:n_changed]:
+        for site in agenda.scratch[:n_changed]:
             if wanted[site] == (turn == 0):
                 toggle(table, service, agenda, np.int64(site))
-    for site in agenda.changed[:n_changed]:
+    for site in agenda.scratch[:n_changed]:
         agenda.is_listed[site] = False
         if wanted[site]:
             enlist(agenda, site)

@@ -85,7 +85,7 @@ def _settle(current: Service, walker: Walker) -> None:
 
 @kernel
 def begin(table: Table, current: Service, agenda: Agenda, walker: Walker) -> None:
-    """Descend from `walker.medoids`, examining them all. If none moves, no swap at all would help."""
+    """Descend from `walker.medoids`, examining them all."""
     serve(table, current, walker.medoids)
     for site in walker.medoids:
         enlist(agenda, site)
