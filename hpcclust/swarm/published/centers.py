@@ -11,6 +11,7 @@ from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.engine.screens import round_up
 from hpcclust.kernels.metrics import WIDTH
 from hpcclust.kernels.published.centers import score_centers, snap_to_rows
+from hpcclust.kernels.seeding import TRIALS
 from hpcclust.swarm.lockstep import kernel_key
 from hpcclust.swarm.medoid_objective import MedoidObjective
 from hpcclust.swarm.published.landscape import Landscape
@@ -20,6 +21,7 @@ class Centers(Landscape):
     """Every centre lies in the bounding box of the rows."""
 
     has_twins = True
+    seed_cost = TRIALS  # k-means++ tries so many rows for each centre
 
     def __init__(self, rows: Array, weights: Array, n_clusters: int) -> None:
         self.rows, self.weights = prepared(rows, "euclidean"), np.array(weights, np.float64)

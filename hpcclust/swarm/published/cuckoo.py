@@ -30,8 +30,8 @@ class PublishedCuckoo(LockstepSearch):
     def advance(self, island: State, allowance: int, random: Generator) -> tuple[State, int]:
         landscape = self.landscape
         if not island:
-            nests, values = landscape.settled(landscape.seeds(min(self.population_size, allowance), random))
-            return {"solutions": nests, "values": values}, len(values)
+            nests, values, used = self._new_nests(min(self.population_size, allowance), allowance, random)
+            return {"solutions": nests, "values": values}, used
         nests, values, used = island["solutions"], island["values"], 0
         for propose in (self._flights, self._discoveries):
             if used == allowance:
@@ -57,6 +57,14 @@ class PublishedCuckoo(LockstepSearch):
     def _reseed_twins(self, nests: Array, values: Array, allowance: int, random: Generator) -> int:
         """Both moves scale with differences between nests, so equal nests would never move again."""
         twins = np.setdiff1d(np.arange(len(values)), np.unique(values, return_index=True)[1])[:allowance]
-        if twins.size:
-            nests[twins], values[twins] = self.landscape.settled(self.landscape.seeds(twins.size, random))
-        return twins.size
+        if not twins.size:
+            return 0
+        nests[twins], values[twins], used = self._new_nests(twins.size, allowance, random)
+        return used
+
+    def _new_nests(self, count: int, allowance: int, random: Generator) -> tuple[Array, Array, int]:
+        """Nests, their values and the evaluations used. They are uniform if seeding is too dear."""
+        landscape = self.landscape
+        cost = count * (1 + landscape.seed_cost)
+        nests = (landscape.seeds if cost <= allowance else landscape.uniform)(count, random)
+        return *landscape.settled(nests), min(cost, allowance)

@@ -17,6 +17,7 @@ class Landscape:
 
     threaded = True  # whether several threads may evaluate at once
     has_twins = False  # whether equal values mean the same solution
+    seed_cost = 0  # the evaluations that making one of `seeds` is worth
 
     def __init__(self, low: Array, high: Array) -> None:
         self.low, self.high = low, high
