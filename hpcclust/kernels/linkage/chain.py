@@ -11,7 +11,18 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.metrics import WIDTH
-from hpcclust.kernels.simd import lane_bits, lane_min, load, lowest_bit, maximum, minimum, splat, sqrt, store
+from hpcclust.kernels.simd import (
+    lane_bits,
+    lane_min,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    sqrt,
+    store,
+)
 
 COMPLETE, AVERAGE, WARD = range(3)
 STEP = 2 * WIDTH  # rows of the table are padded to a multiple of this
@@ -23,7 +34,7 @@ class Chain(NamedTuple):
     panels: Array  # the points
     masses: Array
     barred: Array  # 0 for a cluster that exists, otherwise infinity
-    table: Array
+    table: Array  # only as many columns as `barred` has are in use
     slots: Array  # per cluster: its row of the table, or -1
     free: Array  # a stack of unused slots
     births: Array  # per cluster: the number of merges when it was made
@@ -36,8 +47,9 @@ class Chain(NamedTuple):
 @inlined
 def _measure_row(chain: Chain, linkage: int, point: int, row: Array) -> None:
     panels, masses = chain.panels, chain.masses
-    width, panel, lane = panels.shape[1], np.uint64(point // WIDTH), np.uint64(point % WIDTH)
-    for first in range(0, len(row), STEP):
+    size, width = len(masses), panels.shape[1]
+    panel, lane = np.uint64(point // WIDTH), np.uint64(point % WIDTH)
+    for first in range(0, size, STEP):
         low = high = splat(0.0, WIDTH)
         for column in range(width):
             gap = load(panels, first * width + column * WIDTH, WIDTH) - panels[panel, column, lane]
@@ -47,7 +59,7 @@ def _measure_row(chain: Chain, linkage: int, point: int, row: Array) -> None:
         store(row, first, sqrt(low))
         store(row, first + WIDTH, sqrt(high))
     if linkage == WARD:
-        for first in range(0, len(row), STEP):
+        for first in range(0, size, STEP):
             others = load(masses, first, STEP)
             factor = sqrt(others * (2 * masses[point]) / (others + masses[point]))
             store(row, first, load(row, first, STEP) * factor)
@@ -61,6 +73,8 @@ def _catch_up(chain: Chain, cluster: int, n_compounds: int, n_merges: int) -> No
         other = np.uint32(chain.compounds[np.uint64(place)])
         if chain.births[other] <= stamp:
             break
+        ahead = chain.slots[np.uint32(chain.compounds[np.uint64(max(place - 32, 0))])]
+        prefetch(table, ahead * table.shape[1] + cluster)
         table[slot, other] = table[np.uint32(chain.slots[other]), np.uint64(cluster)]
     chain.stamps[cluster] = n_merges
 
@@ -68,10 +82,10 @@ def _catch_up(chain: Chain, cluster: int, n_compounds: int, n_merges: int) -> No
 @inlined
 def _nearest(row: Array, barred: Array) -> int:
     lows = splat(np.inf, STEP)
-    for first in range(0, len(row), STEP):
+    for first in range(0, len(barred), STEP):
         lows = minimum(load(row, first, STEP) + load(barred, first, STEP), lows)
     least = lane_min(lows)
-    for first in range(0, len(row), STEP):
+    for first in range(0, len(barred), STEP):
         hits = lane_bits(load(row, first, STEP) + load(barred, first, STEP) == least)
         if hits:
             return first + lowest_bit(hits)
@@ -83,7 +97,7 @@ def _combine_rows(chain: Chain, linkage: int, lost: int, kept: int, height: floa
     """Lance and Williams' update."""
     lost_row, kept_row = chain.table[chain.slots[lost]], chain.table[chain.slots[kept]]
     lost_mass, kept_mass = chain.masses[lost], chain.masses[kept]
-    for first in range(0, len(kept_row), WIDTH):
+    for first in range(0, len(chain.masses), WIDTH):
         one, other = load(lost_row, first, WIDTH), load(kept_row, first, WIDTH)
         if linkage == COMPLETE:
             merged = maximum(one, other)
@@ -142,3 +156,11 @@ def _is_linked(links: Array, length: int, cluster: int) -> bool:
     for place in range(length):
         found |= links[place] == cluster
     return found
+
+
+@kernel
+def keep_columns(table: Array, slots: Array, columns: Array) -> None:
+    """Move the ascending `columns` to the front, in the rows `slots`."""
+    for slot in slots:
+        for place in range(len(columns)):
+            table[np.uint32(slot), place] = table[np.uint32(slot), np.uint32(columns[place])]
