@@ -6,9 +6,9 @@ from scipy.special import expit, logit
 from hpcclust.ants.units import resolutions
 from hpcclust.arrays import Array
 from hpcclust.data.block import read_only
+from hpcclust.engine.metrics import pairwise_distances
 from hpcclust.engine.screens import round_up
 from hpcclust.kernels.ants.sorting import LANES
-from hpcclust.kernels.exact import measure_distances
 
 LOOSE = -1  # the label of an item in no cluster
 
@@ -17,6 +17,8 @@ LEAST_PAIR_SHARES = (1e-4, 0.01)  # within these, the share of the smallest clus
 MOST_PAIR_SHARE = 0.99
 N_RUNGS = 85
 MOST_PAIRS = 1 << 17
+
+STRIP_ROWS = 256  # whose distances are held in float64 at a time
 
 
 class Habitat:
@@ -30,7 +32,9 @@ class Habitat:
         self._least_share = least_share
         # Rows are padded to whole vectors.
         self.distances = np.zeros((self.size, round_up(self.size, LANES)), np.float32)
-        measure_distances(self.points, points, self.distances)
+        for first in range(0, self.size, STRIP_ROWS):
+            strip = slice(first, first + STRIP_ROWS)
+            self.distances[strip, : self.size] = pairwise_distances(points[strip], points)
 
     def reaches(self, count: int) -> Array:
         """One distance for each of `count` colonies, below which its ants take two items to be alike.

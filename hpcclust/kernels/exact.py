@@ -43,13 +43,6 @@ def measure_costs(rows: Array, weights: Array, centers: Array, labels: Array, co
 
 
 @kernel
-def measure_distances(rows: Array, centers: Array, distances: Array) -> None:
-    for row in range(rows.shape[0]):
-        for center in range(centers.shape[0]):
-            distances[row, center] = np.sqrt(squared_distance(rows, row, centers, center))
-
-
-@kernel
 def spread_between(first: Array, second: Array, masses: Array) -> float:
     """The sum over i of masses[i] x the squared distance from first[i] to second[i]."""
     total = 0.0
