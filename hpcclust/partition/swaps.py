@@ -17,7 +17,7 @@ from hpcclust.partition.gains import Assignment, Gains
 
 MAX_EXACT_ROWS = 50_000
 SMALL_ROWS = 3000  # up to here, sampling saves nothing
-TOLERANCE = 3e-4
+TOLERANCE = 1e-3
 NOISE = 1e-13  # a smaller share of the objective is rounding, not a gain
 
 
@@ -151,13 +151,13 @@ class Swaps:
             gains = self.current.gains(candidates)
         return first
 
-    def exhaust(self, indices: Array, enough: float = 0.0) -> None:
-        """Go over these candidates until they gain no more than the share `enough`."""
+    def exhaust(self, indices: Array) -> None:
+        """Go over these candidates until none of them helps."""
         before = np.inf
-        while self.objective < before * (1 - enough):
+        while self.objective < before:
             before = self.objective
             for candidates in self.batches(indices):
-                self.descend(candidates, enough)
+                self.descend(candidates)
 
     def sampled_round(self, seed: int, tol: float) -> Array:
         """Rank a pool of rows by their gains on a sample, and try the best on all rows. Returns those."""
@@ -171,7 +171,8 @@ class Swaps:
         finalists = Shortlist(k, data.n_rows)
         for candidates in self.batches(pool):
             finalists.offer(candidates, sample.gains(candidates))
-        self.exhaust(finalists.indices, tol)
+        for candidates in self.batches(finalists.indices):
+            self.descend(candidates, tol / 10)
         return finalists.indices
 
     def sweep(self, state: State, in_time: Callable[[], bool]) -> Step:
