@@ -1,7 +1,8 @@
 """The arrays of a descent.
 
 Distances that only pick candidates are *coarse*: taken from a central origin, in float32 if that is fine
-enough. Means, gains and values are float64.
+enough. Means, gains and values are float64. Rows and clusters are passed around as uint32: any other type
+would compile each helper again.
 """
 
 from typing import NamedTuple

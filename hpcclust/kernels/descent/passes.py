@@ -94,14 +94,14 @@ def _advance_clocks(points: Points, partition: Partition, scratch: Scratch) -> N
 @inlined
 def _refill(points: Points, partition: Partition, scratch: Scratch, cluster: int) -> None:
     """Give an empty cluster the costliest row that is not alone in its own."""
-    chosen, most = 0, -1.0
+    chosen, most = np.uint32(0), -1.0
     for row in range(len(partition.labels)):
         cost = points.weights[row] * partition.near[row]
         if cost > most and partition.sizes[partition.labels[row]] > 1:
-            chosen, most = row, cost
+            chosen, most = np.uint32(row), cost
     scratch.marked[partition.labels[chosen]] = scratch.marked[cluster] = True
-    enter(points, partition, chosen, partition.labels[chosen], -1)
-    enter(points, partition, chosen, cluster, 1)
+    enter(points, partition, chosen, partition.labels[chosen], -1.0)
+    enter(points, partition, chosen, cluster, 1.0)
     partition.rivals[chosen], partition.far[chosen] = partition.labels[chosen], partition.near[chosen]
     partition.labels[chosen], partition.near[chosen] = cluster, 0
 
@@ -111,7 +111,7 @@ def place(points: Points, partition: Partition, scratch: Scratch, places: Array,
     """Put centers[i] at places[i], and do one Lloyd step on the rows that this disturbs."""
     labels, rivals, marked = partition.labels, partition.rivals, scratch.marked
     for i in range(len(places)):
-        cluster = places[i]
+        cluster = np.uint32(places[i])
         for column in range(centers.shape[1]):
             partition.means[cluster, column] = partition.clocked[cluster, column] = centers[i, column]
         partition.masses[cluster] = partition.costs[cluster] = partition.unannounced[cluster] = 0
@@ -128,22 +128,22 @@ def place(points: Points, partition: Partition, scratch: Scratch, places: Array,
     queue = scratch.queue[: _queue_due_rows(partition, scratch)]
     for row in queue:
         measure(points.coarse, row, partition.table, scratch.distances)
-        nearest = cheapest(scratch, partition.lightness, 0.0, -1)
+        nearest = cheapest(scratch, partition.lightness, 0.0, nowhere)
         rivals[row] = cheapest(scratch, partition.lightness, 0.0, nearest)
         partition.near[row], partition.far[row] = scratch.distances[nearest], scratch.distances[rivals[row]]
         if nearest != labels[row]:
             if labels[row] != nowhere:
-                enter(points, partition, row, labels[row], -1)
+                enter(points, partition, row, labels[row], -1.0)
                 marked[labels[row]] = True
-            enter(points, partition, row, nearest, 1)
+            enter(points, partition, row, nearest, 1.0)
             labels[row], marked[nearest] = nearest, True
     scratch.spent[EFFORT] += 2 * len(labels) + 60 * len(queue)
     for cluster in range(len(marked)):
         if partition.sizes[cluster] == 0:
-            _refill(points, partition, scratch, cluster)
+            _refill(points, partition, scratch, np.uint32(cluster))
     for cluster in range(len(marked)):
         if marked[cluster]:
-            publish(points, partition, cluster)
+            publish(points, partition, np.uint32(cluster))
     for row in queue:
         arm(partition, row, points.weights[row])
     _advance_clocks(points, partition, scratch)
@@ -189,9 +189,9 @@ def recount(points: Points, partition: Partition, scratch: Scratch, former_costs
             partition.sizes[cluster] = 0
     for row in range(len(partition.labels)):
         if scratch.marked[partition.labels[row]]:
-            enter(points, partition, row, partition.labels[row], 1)
+            enter(points, partition, np.uint32(row), partition.labels[row], 1.0)
     for cluster in range(len(scratch.marked)):
         if scratch.marked[cluster]:
-            publish(points, partition, cluster)
+            publish(points, partition, np.uint32(cluster))
             scratch.marked[cluster] = False
     return value_of(partition)

@@ -58,7 +58,7 @@ def shift(points: Points, partition: Partition, row: int, cluster: int, weight: 
 
 
 @inlined
-def enter(points: Points, partition: Partition, row: int, cluster: int, sign: int) -> None:
+def enter(points: Points, partition: Partition, row: int, cluster: int, sign: float) -> None:
     gap = squared_distance(points.rows, row, partition.means, cluster)
     shift(points, partition, row, cluster, sign * points.weights[row], gap)
 

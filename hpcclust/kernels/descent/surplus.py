@@ -21,8 +21,8 @@ def take_census(
     for cluster in range(n_own):
         scratch.marked[cluster] = masses[cluster] == 0
     for row in range(len(partition.labels)):
-        measure(points.coarse, row, table, scratch.distances)
-        newcomer = cheapest(scratch, partition.lightness[: n_stripes * STRIPE], 0.0, -1)
+        measure(points.coarse, np.uint32(row), table, scratch.distances)
+        newcomer = cheapest(scratch, partition.lightness[: n_stripes * STRIPE], 0.0, np.uint32(n_stripes * STRIPE))
         own, weight = np.int64(partition.labels[row]), points.weights[row]
         if scratch.marked[own] or scratch.distances[newcomer] < partition.near[row]:
             for cluster, change in ((own, -weight), (n_own + np.int64(newcomer), weight)):
