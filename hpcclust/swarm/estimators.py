@@ -16,7 +16,7 @@ from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, POSITIVE, RANDOM_STAT
 from hpcclust.engine.metrics import METRICS
 from hpcclust.errors import InputError
 from hpcclust.partition.centroids import CentroidClusterer
-from hpcclust.partition.medoids import MedoidRule
+from hpcclust.partition.medoids import MedoidRule, require_apart
 from hpcclust.registry import method_name
 from hpcclust.swarm.hybrid.ants import Ants
 from hpcclust.swarm.hybrid.cuckoo import Cuckoos
@@ -90,6 +90,7 @@ class IslandSearch(CentroidClusterer, MedoidRule):
         "ablate": ["boolean"],
     }
 
+    inertia_: float
     n_clusters: int
     objective: str
     variant: str
@@ -163,6 +164,8 @@ class IslandSearch(CentroidClusterer, MedoidRule):
         self.n_iter_, self.n_evals_, self.history_ = voyage.n_iter, voyage.n_evals, voyage.history
         self.converged_, self.stopped_by_ = voyage.converged, voyage.stopped_by
         self.notes_ += problem.notes + voyage.notes
+        if self.objective == "kmedoids" and self.inertia_ == 0:
+            require_apart(self._medoids())
         if isinstance(problem, Published):
             self.n_evals_ += problem.n_evals
         if isinstance(problem, KMeansProblem):

@@ -8,9 +8,10 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import read_only
 from hpcclust.data.dataset import Dataset
+from hpcclust.data.queries import top_rows
 from hpcclust.engine.driver import Stage, State, working_clock
 from hpcclust.engine.estimator import Labeller
-from hpcclust.engine.nearest import NearestCenters, label_once
+from hpcclust.engine.nearest import NearestCenters, label_once, row_costs
 from hpcclust.engine.summary import summarize
 from hpcclust.kernels.survey import hash_rows
 from hpcclust.partition.lloyd import Lloyd
@@ -43,6 +44,8 @@ class KMeansProblem:
         summary = summarize(data, size, seed)
         self._summary_seconds = working_clock() - started
         self.rows, self.weights = _without_repeats(summary.rows, summary.weights)
+        while len(self.rows) < n_clusters:
+            self._add_worst_served_rows()
         self._is_sample = size < data.n_rows
         self._refines = self._is_sample or not counts_evals
         self._nearest: NearestCenters | None = None
@@ -51,10 +54,21 @@ class KMeansProblem:
             "and any target refer; the result was refined and scored on all rows"
         ]
 
+    def _add_worst_served_rows(self) -> None:
+        """For a sample that has too few distinct rows."""
+        nearest = NearestCenters(self._data, self.rows)
+        indices = top_rows(
+            self._data,
+            self._n_clusters,
+            lambda block: row_costs(block, nearest.centers, nearest.assign(block).labels),
+        )
+        rows, weights = self._data.take_weighted(indices)
+        rows, weights = np.vstack([self.rows, rows]), np.append(self.weights, weights)
+        self.rows, self.weights = _without_repeats(rows[weights > 0], weights[weights > 0])
+
     @functools.cached_property
     def objective(self) -> KMeansObjective:
-        # If a sample has too few distinct rows, repeats stand in until Lloyd refills their clusters.
-        return KMeansObjective(self.rows, self.weights, min(self._n_clusters, len(self.rows)))
+        return KMeansObjective(self.rows, self.weights, self._n_clusters)
 
     def _effort(self, n_generations: int) -> tuple[int, int]:
         """The elites to try and the steps for the best. A short search gets a short refinement."""
@@ -71,9 +85,7 @@ class KMeansProblem:
 
     def refine(self, elites: Array, n_generations: int, stage: Stage) -> dict[str, Any]:
         n_elites, n_steps = self._effort(n_generations)
-        starts = [
-            np.resize(elite, (self._n_clusters, elite.shape[1])) for elite in _distinct(elites)[:n_elites]
-        ]
+        starts = _distinct(elites)[:n_elites]
         if len(starts) > 1:
             tried = [
                 stage.once(f"elite {number + 1}", functools.partial(self._refined, start, TRIAL_STEPS))

@@ -8,20 +8,22 @@ from numpy.random import Generator
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import State
-from hpcclust.swarm.hybrid.population import Population, Turn, around, differ
+from hpcclust.swarm.hybrid.centers import differ, drawn, in_spacings, nearest_first
+from hpcclust.swarm.hybrid.population import Population, Turn
 from hpcclust.swarm.objective import Walk
 from hpcclust.swarm.search import Found
 
 FAINTEST, STRONGEST = 0.05, 1.0  # the limits of a trail
-FORAYS = 3  # of the best ant; the others make twice as many
+FORAYS = 4  # of the best ant; the others make twice as many
+PATCH = 1 / 3  # the most centres, as a share of all, that a foray brings back
 
 
 @dataclass
 class Ants(Population):
     """The pheromone matrix "trails" has an entry for each centre of each ant's solution.
 
-    On a foray an ant follows the trails to another's site, gathers the sites around it, and keeps the most
-    useful of these and its own. What forays leave of a task goes to local search, most for the best ant.
+    An ant gathers k of the others' sites by their trails, and keeps the most useful of these and its own.
+    Then it makes forays to single sites. The rest of its task is local search, most of all for the best ant.
     """
 
     evaporation: float = 0.3
@@ -31,18 +33,25 @@ class Ants(Population):
         if len(island["values"]) > 1 and not self.ablate:
             trails = island["trails"].copy()
             trails[turn.member] = 0
-            for _ in range(2 * FORAYS if turn.member else FORAYS):
-                if not walk.tired:
-                    walk.attempt(np.empty(0, np.int64), self._gather(island["solutions"], trails, random))
+            sites, k = island["solutions"], self.objective.n_clusters
+            walk.attempt(np.empty(0, np.int64), np.concatenate(sites)[drawn(trails.ravel(), k, random)])
+            (leader,) = drawn(trails.sum(axis=1), 1, random)
+            self._forage(walk, sites[leader], trails[leader], 2 * FORAYS if turn.member else FORAYS, random)
         self.search_nearby(walk, random)
         return walk
 
-    def _gather(self, sites: Array, trails: Array, random: Generator) -> Array:
-        n_sites = trails.shape[1]
-        ant, focus = divmod(int(np.argmax(trails / random.exponential(size=trails.shape))), n_sites)
-        return sites[
-            ant, around(self.objective, sites[ant], focus)[: 1 + int(n_sites * random.random() ** 2)]
-        ]
+    def _forage(self, walk: Walk, sites: Array, trails: Array, n_forays: int, random: Generator) -> None:
+        """Each foray swaps the ant's centres around one site for the other sites there."""
+        if walk.tired:
+            return
+        gaps = self.objective.gaps(sites, walk.solution)
+        visibility = in_spacings(gaps.min(axis=1), gaps)  # 0 where the ant has a centre, 1 midway between two
+        for focus in drawn(trails * visibility**2, n_forays, random):
+            size = 2 + int(PATCH * len(sites) * random.random() ** 2)
+            patch = nearest_first(self.objective.gaps(sites[[focus]], sites)[0])[:size]
+            walk.attempt(nearest_first(gaps[focus])[:size], sites[patch])
+            if walk.tired:
+                return
 
     def successors(self, island: State, found: Sequence[Found]) -> State:
         """Trails evaporate. Ants mark their sites, the more the better they rank, and new sites most."""

@@ -7,7 +7,8 @@ from numpy.random import Generator
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import State
-from hpcclust.swarm.hybrid.population import MOST_JUMPS, Population, Turn, around, matched
+from hpcclust.swarm.hybrid.centers import matched, nearest_first
+from hpcclust.swarm.hybrid.population import MOST_JUMPS, Population, Turn
 from hpcclust.swarm.objective import Walk
 from hpcclust.swarm.operators import levy_steps
 
@@ -35,7 +36,7 @@ class Cuckoos(Population):
         """One nest, with the centres of one region replaced by their matches in another."""
         nest, other = nests[random.choice(len(nests), 2, replace=False)]
         size = round(len(nest) * random.uniform(0.25, 0.75))
-        region = around(self.objective, nest, int(random.integers(len(nest))))[:size]
+        region = nearest_first(self.objective.gaps(random.choice(nest, 1), nest)[0])[:size]
         nest[region] = matched(self.objective, nest, other)[region]
         return nest
 

@@ -8,13 +8,15 @@ from numpy.random import Generator
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import State
-from hpcclust.swarm.hybrid.population import Population, Turn, around, differ, matched
+from hpcclust.swarm.hybrid.centers import differ, drawn, in_spacings, matched, nearest_first
+from hpcclust.swarm.hybrid.population import Population, Turn
 from hpcclust.swarm.objective import Walk
 from hpcclust.swarm.operators import masses
 
 CYCLE = 16  # generations after which gravity and the elite are restored
 ATTENUATION = 1.2  # at mid-cycle
-PULLS = 3  # on the heaviest agent; the second gets twice as many, and so on
+PULLS = 16  # on the heaviest agent; the others get twice as many
+REGION = 0.15  # the most centres, as a share of all, that a pull moves at a gravity of 1
 
 
 @dataclass
@@ -22,7 +24,7 @@ class Gravity(Population):
     """An agent of the elite, drawn by mass, pulls regions of another's centres towards its own.
 
     Over a cycle the elite shrinks and gravity, which sets the size of the regions, fades. What the pulls
-    leave of a task goes to clones, so the heavier an agent, the more it is cloned.
+    leave of a task goes to clones, most of all for the heaviest agent.
     """
 
     gravity: float = 1.0
@@ -37,21 +39,31 @@ class Gravity(Population):
             attractor = island["solutions"][random.choice(elite, p=masses(island["values"][elite]))]
             attenuation = ATTENUATION * (0.5 + phase if self.adaptive else 1)
             gravity = self.gravity * math.exp(-attenuation * phase)
-            self._pull(walk, attractor, gravity, PULLS * (1 + turn.member), random)
+            self._pull(walk, attractor, gravity, 2 * PULLS if turn.member else PULLS, random)
         self.search_nearby(walk, random)
         return walk
 
     def _pull(self, walk: Walk, attractor: Array, gravity: float, n_pulls: int, random: Generator) -> None:
+        """A pull takes a centre to its match, by preference a far one, and drags those at both ends."""
         centers = walk.solution
         targets = matched(self.objective, centers, attractor)
         apart = np.flatnonzero(differ(centers, targets))
-        for _ in range(min(n_pulls, len(apart))):
+        centers, targets, everywhere = centers[apart], targets[apart], centers
+        from_centers, from_targets = (
+            self.objective.gaps(centers, everywhere),
+            self.objective.gaps(targets, centers),
+        )
+        odds = np.minimum(in_spacings(from_targets.diagonal(), from_centers), 2)
+        gaps = np.minimum(from_centers[:, apart], from_targets)
+        dragged = self.objective.blend(centers, targets, np.minimum(1, random.uniform(0.5, 2, len(apart))))
+        for focus in drawn(odds, n_pulls, random):
             if walk.tired:
                 return
-            region = apart[around(self.objective, centers[apart], int(random.integers(len(apart))))]
-            region = region[: math.ceil(len(apart) * min(1, gravity * random.uniform(0.05, 1)))]
-            shares = np.minimum(1, random.uniform(0.5, 1.5, len(region)))
-            walk.attempt(region, self.objective.blend(centers[region], targets[region], shares))
+            size = 1 + round((2 + REGION * len(everywhere)) * min(gravity, 1 / REGION) * random.random() ** 2)
+            region = nearest_first(gaps[focus])[:size]
+            pulled = dragged[region]
+            pulled[region == focus] = targets[focus]
+            walk.attempt(apart[region], pulled)
 
     def search_nearby(self, walk: Walk, random: Generator) -> None:
         """Clonal selection: a clone has one centre moved, and replaces its parent if it is better."""

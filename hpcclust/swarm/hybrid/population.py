@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.optimize import linear_sum_assignment
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import State
@@ -80,18 +79,3 @@ def ranked(members: State) -> State:
 
 def repeats(value: float, others: Array) -> bool:
     return bool((np.abs(others - value) <= TIE * value).any())
-
-
-def differ(first: Array, second: Array) -> Array:
-    """Place by place, whether two solutions have different centres."""
-    return (first != second).reshape(len(first), -1).any(axis=1)
-
-
-def matched(objective: Objective, solution: Array, other: Array) -> Array:
-    """The centres of `other`, in the order that puts them nearest to those of `solution`."""
-    return other[linear_sum_assignment(objective.gaps(solution, other))[1]]
-
-
-def around(objective: Objective, centers: Array, focus: int) -> Array:
-    """The places of all centres, from the one at `focus` outwards."""
-    return np.argsort(objective.gaps(centers[focus : focus + 1], centers)[0], kind="stable")
