@@ -8,16 +8,20 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import read_only
 from hpcclust.data.dataset import Dataset
+from hpcclust.data.memory import format_size
 from hpcclust.data.queries import top_rows
 from hpcclust.engine.driver import Stage, State, working_clock
 from hpcclust.engine.estimator import Labeller
 from hpcclust.engine.nearest import NearestCenters, label_once, row_costs
 from hpcclust.engine.summary import summarize
+from hpcclust.errors import InputError
 from hpcclust.kernels.survey import hash_rows
+from hpcclust.parallel.threads import thread_count
 from hpcclust.partition.lloyd import Lloyd
 from hpcclust.swarm.kmeans_objective import KMeansObjective
 
 MOST_ROWS, MOST_VALUES = 1 << 18, 1 << 21  # up to which the islands search all rows
+VALUE_BYTES, THREAD_ROW_BYTES = 40, 100  # for all copies of the search set, and a thread's labels and margins
 MOST_ELITES = 4
 TRIAL_STEPS = 2  # of Lloyd's over all rows, by which the elites of a summary are told apart
 MOST_STEPS = 300
@@ -29,7 +33,7 @@ def search_size(n_rows: int, n_columns: int, n_clusters: int) -> int:
     if n_rows <= MOST_ROWS and n_rows * n_columns <= MOST_VALUES:
         return n_rows
     size = min(max(512 * n_clusters, 1 << 14), max(64 * n_clusters, 1 << 16))
-    return min(size, max(8 * MOST_VALUES // n_columns, 8 * n_clusters))
+    return min(size, max(4 * MOST_VALUES // n_columns, 8 * n_clusters))
 
 
 class KMeansProblem:
@@ -40,7 +44,9 @@ class KMeansProblem:
 
     def __init__(self, data: Dataset, n_clusters: int, seed: int, counts_evals: bool = False) -> None:
         self._data, self._n_clusters = data, n_clusters
-        size, started = search_size(*data.shape, n_clusters), working_clock()
+        size = search_size(*data.shape, n_clusters)
+        _require_memory(data, size)
+        started = working_clock()
         summary = summarize(data, size, seed)
         self._summary_seconds = working_clock() - started
         self.rows, self.weights = _without_repeats(summary.rows, summary.weights)
@@ -110,6 +116,16 @@ class KMeansProblem:
         if nearest is None or not np.array_equal(nearest.centers, centers):
             return label_once(self._data, centers)
         return lambda block: nearest.assign(block).labels
+
+
+def _require_memory(data: Dataset, size: int) -> None:
+    n_bytes = size * (VALUE_BYTES * data.n_columns + THREAD_ROW_BYTES * thread_count())
+    with data.team.together():
+        if n_bytes > (spare := data.make_room(n_bytes)):
+            raise InputError(
+                f"the islands need {format_size(n_bytes)} on each rank for the {size:,} rows that they search, "
+                f"and {format_size(spare)} are left; raise the memory limit, or use the method kmeans"
+            )
 
 
 def _without_repeats(rows: Array, weights: Array) -> tuple[Array, Array]:
