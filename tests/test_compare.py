@@ -103,6 +103,21 @@ def test_each_objective_has_its_own_restarts():
     assert {row["method"] for row in on_matrix.table} == {"ant", "kmedoids"}
 
 
+def test_categories_reach_the_methods_that_take_them():
+    frame = pd.DataFrame({"x": ROWS[:, 0], "kind": TRUTH})
+    comparison = hc.compare(frame, ["kprototypes"], 3, truth=TRUTH, **QUICK)
+    assert places(comparison) == {("kprototypes", 3, "kprototypes")}
+    assert comparison.table[0]["accuracy"] == 1
+
+
+def test_linkage_takes_k_unless_it_has_a_threshold():
+    methods = {"by k": "agglomerative", "by height": hc.Agglomerative(distance_threshold=20)}
+    found = {
+        row["method"]: (row["k"], row["n_clusters"]) for row in hc.compare(ROWS, methods, 4, **QUICK).table
+    }
+    assert found == {"by k": (4, 4), "by height": (None, 3), "kmeans": (4, 4)}
+
+
 def test_identical_rows_give_no_nan():
     comparison = hc.compare(np.ones((20, 2)), n_clusters=1, **QUICK)
     assert {(row["best"], row["mean"], row["std"]) for row in comparison.table} == {(0, 0, 0)}

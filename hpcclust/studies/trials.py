@@ -40,7 +40,10 @@ class Entry(NamedTuple):
     @property
     def k(self) -> int | None:
         """None if the method finds it."""
-        return self.estimator.get_params().get("n_clusters")
+        settings = self.estimator.get_params()
+        if "n_clusters" not in settings or settings.get("distance_threshold"):
+            return None
+        return settings["n_clusters"] or 2  # what None means to Agglomerative
 
     @property
     def medoid_metric(self) -> str | None:

@@ -110,7 +110,7 @@ def _methods(arguments: argparse.Namespace) -> dict[str, Clusterer]:
         known = resolve(METHODS[method])().get_params()
         chosen = _own_settings(own)
         chosen.set = [(name, value) for name, value in shared.items() if name in known] + chosen.set
-        takes_k = known.get("n_clusters") and "distance_threshold" not in dict(chosen.set)
+        takes_k = "n_clusters" in known and "distance_threshold" not in dict(chosen.set)
         # Any k will do here: `compare` sets each in turn.
         k = 2 if takes_k and arguments.k is not None else None
         methods[text.strip()] = build_estimator(method, k, chosen)
