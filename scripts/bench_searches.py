@@ -1,7 +1,7 @@
 """The island searches on the k-means objective. docs/searches.md has the results.
 
     python scripts/bench_searches.py table|hg-means|ablation --data DIR
-    python scripts/bench_searches.py large       # 10 million rows, against restarts
+    python scripts/bench_searches.py large|large-separate  # 10 million rows in 300 or 100 blobs
     python scripts/bench_searches.py ranks --data DIR
 
 DIR holds the instances as headerless NAME.csv or NAME.csv.gz, best_known.csv (dataset, k, objective, proven)
@@ -25,6 +25,7 @@ free_the_peers()
 import numpy as np  # noqa: E402
 
 import hpcclust as hc  # noqa: E402
+from hpcclust.engine.nearest import NearestCenters  # noqa: E402
 from hpcclust.swarm.hybrid.population import Population  # noqa: E402
 from hpcclust.swarm.search import Found  # noqa: E402
 
@@ -63,6 +64,7 @@ HARD = {
 }
 ROUNDING = 1e-7  # of the references and of the sums
 ABLATION_SECONDS, ABLATION_SEEDS = 1.5, 3
+LARGE_SECONDS, RANKS_SECONDS = 20, 4
 
 
 class Runs:
@@ -172,101 +174,82 @@ def ablation(runs, methods):
 
 
 def fit_on_ranks(n_ranks, path, *options):
-    """What `hpcclust fit --json` prints, with the seconds of the fit alone."""
-    command = [
-        "mpiexec",
-        "-n",
-        n_ranks,
-        sys.executable,
-        "-m",
-        "hpcclust",
-        "fit",
-        path,
-        "--threads",
-        1,
-        "--json",
-    ]
-    done = subprocess.run([*map(str, command), *map(str, options)], stdout=subprocess.PIPE, check=True)
-    fit = json.loads(done.stdout)
-    timings = fit["timings"]
-    return {**fit, "seconds": timings["computing"] + timings["communicating"] + timings["waiting"]}
+    """Through the command line, with one thread a rank. The seconds leave out reading and compiling."""
+    result = path.with_name("result.h5")
+    launch = "mpiexec", "-n", n_ranks, sys.executable, "-m", "hpcclust"
+    fit = "fit", path, "-o", result, "--threads", 1, "--seed", 0, "--quiet"
+    subprocess.run([str(word) for word in (*launch, *fit, *options)], stdout=subprocess.DEVNULL, check=True)
+    model = hc.load_model(result)
+    seconds = sum(model.run_["timings"][part] for part in ("computing", "communicating", "waiting"))
+    return {"seconds": seconds, "objective": model.inertia_, "n_evals": getattr(model, "n_evals_", None)}
 
 
-def large(runs, methods):
-    """10M x 16, k=100, on 2 ranks, in twice the time of one default scikit-learn fit."""
-    import h5py
+def fit_scikit_learn(path):
     from sklearn.cluster import KMeans
 
-    print_header(["data", "method", "seconds", "objective", "against ten restarts %"])
-    for n_blobs, spread in (100, 4.0), (300, 2.0):
-        with tempfile.TemporaryDirectory() as folder:
-            path, name = Path(folder) / "large.h5", f"{n_blobs} blobs, spread {spread:g}"
-            hc.generate(path, 10_000_000, 16, n_blobs, spread=spread)
+    rows = hc.load(path, dataset="points").local_rows()
+    seconds, model = timed(lambda: KMeans(100, random_state=0).fit(rows))
+    # Its own inertia_ is added up in float32.
+    return {
+        "seconds": seconds,
+        "objective": NearestCenters(hc.Dataset.private(rows), model.cluster_centers_).objective(),
+    }
 
-            def peer(path=path):
-                with h5py.File(path) as file:
-                    rows = file["points"][:]
-                seconds, model = timed(lambda: KMeans(100, random_state=0).fit(rows))
-                # scikit-learn adds up float32 data in float32.
-                objective = hc.KMeans(100, init=model.cluster_centers_, max_iter=1).fit(rows).inertia_
-                return {"seconds": seconds, "objective": objective}
 
-            def ours(*options, path=path):
-                return functools.partial(fit_on_ranks, 2, path, "-k", 100, "--seed", 0, *options)
+def large(runs, methods, n_blobs=300, spread=2.0):
+    """10M x 16, k=100, on 2 ranks, in at most twice the time of one default scikit-learn fit."""
+    with tempfile.TemporaryDirectory() as folder:
+        hc.generate(path := Path(folder) / "large.h5", 10_000_000, 16, n_blobs, spread=spread)
+        fits = {}
 
-            fits = {"scikit-learn": runs.remembered(f"large/{name}/scikit-learn", peer)}
-            fits["ten restarts"] = runs.remembered(f"large/{name}/restarts", ours("--n-init", 10))
-            for method in methods or SEARCHES:
-                options = (
-                    "--method",
-                    method,
-                    "--time-limit",
-                    2 * fits["scikit-learn"]["seconds"],
-                    "--set",
-                    "patience=10",
-                )
-                fits[method] = runs.remembered(f"large/{name}/{method}", ours(*options))
-        for method, fit in fits.items():
-            change = 100 * (fit["objective"] / fits["ten restarts"]["objective"] - 1)
-            print_row([name, method, fit["seconds"], f"{fit['objective']:.10g}", change])
+        def measure(name, work, *arguments):
+            fits[name] = runs.remembered(f"large/{n_blobs}/{name}", lambda: work(*arguments))
+
+        measure("scikit-learn", fit_scikit_learn, path)
+        measure("ten restarts", fit_on_ranks, 2, path, "-k", 100, "--n-init", 10)
+        limit = min(LARGE_SECONDS, 2 * fits["scikit-learn"]["seconds"])
+        for method in methods or SEARCHES:
+            measure(method, fit_on_ranks, 2, path, "-k", 100, "--method", method, "--time-limit", limit)
+    print_header(["method", "seconds", "objective", "against ten restarts %"])
+    for name, fit in fits.items():
+        change = 100 * (fit["objective"] / fits["ten restarts"]["objective"] - 1)
+        print_row([name, fit["seconds"], f"{fit['objective']:.10g}", change])
 
 
 def ranks(runs, methods):
-    """Evaluations a second on 2 ranks against 1, over the same generations."""
-    print_header(["instance", "search", "1 rank s", "2 ranks s", "speed-up"])
-    for dataset, k, generations in ("pcb3038", 100, 40), ("page", 60, 30), ("letter", 50, 10):
+    """Evaluations in the same time on 2 ranks and on 1, each with one thread."""
+    print_header(["instance", "search", "1 rank", "2 ranks", "ratio"])
+    for dataset, k in ("pcb3038", 100), ("letter", 50):
         with tempfile.TemporaryDirectory() as folder:
             np.save(path := Path(folder) / "rows.npy", runs.rows(dataset))
             for method in methods or SEARCHES:
-                options = "-k", k, "--method", method, "--max-iter", generations, "--seed", 0
+                options = "-k", k, "--method", method, "--time-limit", RANKS_SECONDS
                 one, two = (
                     runs.remembered(
                         f"ranks/{dataset}/{method}/{count}",
                         functools.partial(fit_on_ranks, count, path, *options),
-                    )
+                    )["n_evals"]
                     for count in (1, 2)
                 )
-                assert one["objective"] == two["objective"]
-                print_row(
-                    [
-                        f"{dataset}, k={k}",
-                        method,
-                        one["seconds"],
-                        two["seconds"],
-                        one["seconds"] / two["seconds"],
-                    ]
-                )
+                print_row([f"{dataset}, k={k}", method, one, two, two / one])
 
 
 def main():
-    benchmarks = {"table": table, "hg-means": hg_means, "ablation": ablation, "large": large, "ranks": ranks}
+    benchmarks = {
+        "table": table,
+        "hg-means": hg_means,
+        "ablation": ablation,
+        "large": large,
+        "large-separate": functools.partial(large, n_blobs=100, spread=4.0),
+        "ranks": ranks,
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("--data", type=Path, metavar="DIR")
     parser.add_argument("--results", type=Path, default=Path("searches.jsonl"), metavar="FILE")
     parser.add_argument("--method", action="append", choices=CONTENDERS, help="default: all")
     arguments = parser.parse_args()
-    if not arguments.data and arguments.benchmark != "large":
+    if not arguments.data and not arguments.benchmark.startswith("large"):
         parser.error(f"{arguments.benchmark} needs --data")
     print(describe_machine())
     benchmarks[arguments.benchmark](Runs(arguments.data, arguments.results), arguments.method)

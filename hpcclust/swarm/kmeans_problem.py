@@ -123,7 +123,7 @@ def _require_memory(data: Dataset, size: int) -> None:
     with data.team.together():
         if n_bytes > (spare := data.make_room(n_bytes)):
             raise InputError(
-                f"the islands need {format_size(n_bytes)} on each rank for the {size:,} rows that they search, "
+                f"the islands need {format_size(n_bytes)} on each rank for the {size:,} rows they search, "
                 f"and {format_size(spare)} are left; raise the memory limit, or use the method kmeans"
             )
 
