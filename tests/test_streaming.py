@@ -10,7 +10,7 @@ from support import blobs, write_hdf5
 
 import hpcclust as hc
 from hpcclust.cli.main import main
-from hpcclust.data import memory
+from hpcclust.data import direct, memory
 from hpcclust.data.stream import plan_extents
 from hpcclust.io.parts import expand_paths
 from hpcclust.parallel.team import Team, split_rows
@@ -92,6 +92,17 @@ def test_several_compressed_files_are_streamed_as_one(tmp_path):
     model = hc.load_model(tmp_path / "out.h5")
     assert (model.run_["input"]["streamed"], model.run_["input"]["file_rows"]) == (True, [77, 323, 200])
     assert_same_fit(model, hc.KMeans(5, random_state=1).fit(ROWS))
+
+
+@pytest.mark.parametrize(("position", "skew"), [(0, 0), (2056, 8), (5, 4000), (4096, 17)])
+def test_direct_reads_at_any_alignment(position, skew, tmp_path, monkeypatch):
+    monkeypatch.setattr(direct, "uncacheable_streams", {"any"})
+    content = np.random.default_rng(0).integers(256, size=5_000_003, dtype=np.uint8)
+    content.tofile(tmp_path / "bytes")
+    out = np.zeros(len(content) - position + skew, np.uint8)[skew:]
+    assert direct.read_bytes(tmp_path / "bytes", position, out)
+    np.testing.assert_array_equal(out, content[position:])
+    assert not direct.read_bytes(tmp_path / "bytes", position + 9000, out)
 
 
 def test_views_of_streamed_rows_stay_valid():

@@ -61,7 +61,7 @@ def counts(make, n_ranks, n_rows):
     "make",
     [
         lambda: hc.KMeans(4, max_iter=3, tol=0, random_state=0),
-        lambda: hc.KMedoids(4, max_iter=2, tol=0, random_state=0),
+        lambda: hc.KMedoids(4, init=np.arange(4), max_iter=2, tol=0, random_state=0),
         lambda: hc.AntColony(4, **SEARCH, random_state=0),
         lambda: hc.CuckooSearch(4, **SEARCH, random_state=0),
         lambda: hc.GravitationalSearch(4, **SEARCH, random_state=0),

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 import logging
 import time
 from collections.abc import Callable, Mapping
@@ -13,7 +12,15 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import UNWEIGHTED, Block, read_only
 from hpcclust.data.digest import combine_digests, digest_block
-from hpcclust.data.memory import CODE_BYTES, format_size, memory_limit, resident_bytes, spare_memory
+from hpcclust.data.direct import uncacheable_streams
+from hpcclust.data.memory import (
+    CODE_BYTES,
+    format_size,
+    free_share,
+    memory_limit,
+    resident_bytes,
+    spare_memory,
+)
 from hpcclust.data.source import Source, as_rows, check_shape
 from hpcclust.data.spill import Spill
 from hpcclust.data.stream import Stream
@@ -57,6 +64,8 @@ class Dataset:
         self.block_rows = self._block_size()
         self._weights = UNWEIGHTED
         self._stream: Stream | None = None
+        self._survey: Survey | None = None
+        self._digest: str | None = None
 
     def _hold(self, rows: Array) -> None:
         self._rows = rows
@@ -114,6 +123,8 @@ class Dataset:
                 data._stream = Stream(
                     source, share, data.block_rows, budget, not isinstance(source, _Derived)
                 )
+                if len(share) * row_bytes > free_share(team):
+                    uncacheable_streams.add(data._stream)
         return data
 
     def derived(
@@ -226,22 +237,25 @@ class Dataset:
 
     def _weighted(self, weights: Array) -> "Dataset":
         weighted = copy.copy(self)
-        for name in ("survey", "digest"):
-            weighted.__dict__.pop(name, None)
+        weighted._survey = weighted._digest = None
         weighted.is_weighted, weighted._weights = True, read_only(weights)
         if not self._stream:
             weighted._hold(self._rows)
         return weighted
 
-    @functools.cached_property
+    @property  # a cached_property would hold one lock for all Datasets in Python 3.11
     def survey(self) -> Survey:
         """Collective on first use, when it also refuses values that cannot be clustered."""
-        return survey(self)
+        self._survey = self._survey or survey(self)
+        return self._survey
 
-    @functools.cached_property
+    @property
     def digest(self) -> str:
         """Collective on first use. A checksum of all rows and weights, the same at any rank count."""
-        return self.survey.digest or combine_digests(self.map(digest_block), self.team)
+        self._digest = (
+            self._digest or self.survey.digest or combine_digests(self.map(digest_block), self.team)
+        )
+        return self._digest
 
     def take(self, indices: Array) -> Array:
         """Collective. The given rows of the whole input, on every rank."""

@@ -51,14 +51,23 @@ def resident_bytes() -> int:
     return psutil.Process().memory_info().rss
 
 
+def _ranks_on_node(team: Team) -> int:
+    return max(team.ranks_on_node, tasks_on_node())
+
+
+def free_share(team: Team) -> int:
+    """This rank's part of what the node and the cgroup have left, for the rank or for the page cache."""
+    return min([psutil.virtual_memory().available, *_free_in_cgroups()]) // _ranks_on_node(team)
+
+
 def memory_limit(team: Team) -> int:
     """The most that this rank should have resident."""
     if _chosen is not None:
         return _chosen
-    ranks, used = max(team.ranks_on_node, tasks_on_node()), psutil.Process().memory_info()
-    limits = [used.rss + free // ranks for free in (psutil.virtual_memory().available, *_free_in_cgroups())]
+    used = psutil.Process().memory_info()
+    limits = [used.rss + free_share(team)]
     if granted := _granted_by_slurm():
-        limits.append(granted // ranks)
+        limits.append(granted // _ranks_on_node(team))
     if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         limits.append(used.rss + address_space - used.vms)
     return max(1, min(limits))

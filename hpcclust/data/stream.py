@@ -14,6 +14,7 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
+from hpcclust.data.direct import new_buffer
 from hpcclust.data.source import Source
 from hpcclust.data.spill import Spill, release_pages
 from hpcclust.errors import InputError
@@ -21,7 +22,7 @@ from hpcclust.parallel.threads import thread_count, thread_map
 
 T = TypeVar("T")
 
-READERS = 2
+READERS = 4  # reads in flight
 SKIP_BYTES = 1 << 18  # `take` reads through gaps shorter than this
 # Shares of the budget. Rows fill whatever is left, and give way when the others grow.
 STATE_SHARE = 0.4  # a method may come to hold twice its first state
@@ -71,8 +72,8 @@ class Stream:
         self._extents = [Extent(part.start, part.stop) for part in plan_extents(source, share, extent_rows)]
         self._window = thread_count() + READERS if read_ahead else 0
         if extent_rows > block_rows:
-            self._window = min(self._window, READERS)
-            self._budget = max(0, budget - (READERS + thread_count()) * self._extent_bytes)
+            self._window = min(self._window, 2)
+            self._budget = max(0, budget - (self._window + thread_count()) * self._extent_bytes)
         self._kept: list[Extent] = []
         self._states: dict[int, weakref.WeakKeyDictionary[object, Any]] = {}  # by a block's first row
         self._results: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
@@ -110,10 +111,7 @@ class Stream:
     def _read(self, extent: Extent) -> Array:
         """The rows, in a buffer that is used again once no view of them is left."""
         with self._lock:
-            # Mapped, unlike an array, so that the memory of rows that give way is sure to be freed.
-            buffer = (
-                self._buffers.pop() if self._buffers else mmap.mmap(-1, self._extent_bytes, mmap.MAP_PRIVATE)
-            )
+            buffer = self._buffers.pop() if self._buffers else new_buffer(self._extent_bytes)
         flat = np.frombuffer(
             buffer, self._source.dtype, (extent.stop - extent.start) * self._source.n_columns
         )

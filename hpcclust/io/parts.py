@@ -23,7 +23,9 @@ def expand_paths(patterns: PathLike | Iterable[PathLike]) -> list[Path]:
 
     A shell expands a glob in alphabetical order before we see it, so listed files are sorted too.
     """
-    names = [os.fspath(name) for name in ([patterns] if isinstance(patterns, str | os.PathLike) else patterns)]
+    names = [
+        os.fspath(name) for name in ([patterns] if isinstance(patterns, str | os.PathLike) else patterns)
+    ]
     if not names:
         raise InputError("no input file was given")
     if len(names) == 1 and not _is_glob(names[0]):
