@@ -154,7 +154,8 @@ def _stored(series: Any) -> Array:
     if cells.dtype.kind in "fiub":
         return cells
     if hasattr(series, "isna"):
-        cells = np.where(series.isna(), None, cells.astype(object))
+        cells = cells.astype(object)
+        cells[np.asarray(series.isna())] = None
     texts = as_texts(cells)
     numbers = as_numbers(texts)
     is_numeric = cells.dtype.kind != "O" or not any(isinstance(cell, str) for cell in cells)

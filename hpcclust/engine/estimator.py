@@ -92,7 +92,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             self.notes_: list[str] = []
             self.labels_ = data.per_row(self._fit(data, stage, self.seed_), np.int32)
         self._share: LabelShare | None = LabelShare(team, data.start, data.n_rows, source_of(data))
-        self.run_ = {
+        self.run_: dict[str, Any] = {
             "input": {"n_rows": data.n_rows, "n_columns": data.n_columns, "dtype": data.dtype.name}
             | dict(data.description)
             | ({"weighted": True} if data.is_weighted else {}),

@@ -1,6 +1,7 @@
 """Tables that are stored as arrays: HDF5 datasets and .npy files."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -26,6 +27,7 @@ class Field(NamedTuple):
     member: str | None = None
     is_transposed: bool = False
     is_sparse: bool = False
+    is_packed: bool = False  # text as the bytes of all cells, and where each ends
     decode: Callable[[Array], Array] | None = None
 
 
@@ -89,8 +91,10 @@ class ArrayTable(Table):
 
     def cells(self, column: int, start: int, stop: int) -> Array:
         with self._opened() as store:
-            values = _read(store, self._fields[self._field_of[column]], start, stop, {})
+            values = _read(store, field := self._fields[self._field_of[column]], start, stop, {})
         cells = values[:, self._offset_of[column]]
+        if field.is_packed:
+            return cells
         return cells.astype(cells.dtype.newbyteorder("=")) if cells.dtype.kind in NUMERIC else as_texts(cells)
 
     def numbers(self, columns: Sequence[int], start: int, out: Array) -> None:
@@ -135,6 +139,12 @@ def _read(store: Any, field: Field, start: int, stop: int, records: dict[str, Ar
         except ValueError as error:
             raise InputError(f"the sparse matrix {field.path} is damaged: {error}") from None
         values = matrix.toarray()
+    elif field.is_packed:
+        ends = [0] * (start == 0) + stored["ends"][max(start - 1, 0) : stop].tolist()
+        utf8 = stored["utf8"][ends[0] : ends[-1]].tobytes()
+        values = np.array(
+            [utf8[a - ends[0] : b - ends[0]].decode() for a, b in itertools.pairwise(ends)], object
+        )
     elif field.member:
         if field.path not in records:
             records[field.path] = stored[start:stop]

@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     n_rows: int
     fields: list[Field]
     order: list[str] = []
-    index: Field | None = None  # names the rows
+    row_names: Field | None = None
     notes: list[str] = []
 
 
@@ -105,7 +105,7 @@ def _pandas_names(labels: list[Any]) -> list[str]:
     """Names of several levels are joined, without the levels that all columns share."""
     if not labels or not isinstance(labels[0], tuple):
         return [as_text(label) for label in labels]
-    levels = [level for level in zip(*labels, strict=True) if len(set(level)) > 1] or [labels]
+    levels = [level for level in zip(*labels, strict=True) if len(set(level)) > 1] or [tuple(labels)]
     return [" ".join(map(as_text, parts)).strip() for parts in zip(*levels, strict=True)]
 
 
@@ -201,7 +201,7 @@ def annotation(file: h5py.File, axis: str, name: str | None = None) -> Field | N
         if isinstance(node, h5py.Group):
             node, levels = node.get("codes", node.get("values")), node.get("categories")
             levels = levels["values"] if isinstance(levels, h5py.Group) else levels
-        field = renamed(fields_of(node, node.name)[1][0], [name.lstrip("_")])
+        field = renamed(fields_of(node, node.name)[1][0], [str(name).lstrip("_")])
     else:
         return None
     return _categories(field, levels) if field and levels is not None else field
@@ -216,7 +216,7 @@ def annotated(file: h5py.File, layout: Layout, name: str, transpose: bool) -> La
         fields = [renamed(fields[0], stored[names.member] if names.member else stored[...])]
     index = annotation(file, rows)
     return layout._replace(
-        fields=fields, index=index if index and len(file[index.path]) == layout.n_rows else None
+        fields=fields, row_names=index if index and len(file[index.path]) == layout.n_rows else None
     )
 
 
@@ -225,6 +225,9 @@ def converted_layout(file: h5py.File) -> Layout:
     fields = [renamed(points, file["columns"].asstr()[...])] if points else []
     for node in file["other columns"].values():
         kind, is_extra = json.loads(node.attrs["role"])
-        n_rows = len(node)
-        fields.append(Field(node.name, [Column(node.attrs["name"], kind, is_extra=is_extra)]))
+        is_packed = isinstance(node, h5py.Group)
+        n_rows = len(node["ends"] if is_packed else node)
+        fields.append(
+            Field(node.name, [Column(node.attrs["name"], kind, is_extra=is_extra)], is_packed=is_packed)
+        )
     return Layout(n_rows, fields, list(file["order"].asstr()[...]))

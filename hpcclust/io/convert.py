@@ -1,32 +1,40 @@
 """Any input as an HDF5 file that ranks read quickly, written a piece at a time."""
 
+import collections
+import dataclasses
 import functools
 import json
 import logging
+import math
+import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hpcclust.arrays import Array
 from hpcclust.data.options import Options
 from hpcclust.data.selection import listed, select
-from hpcclust.data.table import Table, as_texts, piece_rows, pieces
+from hpcclust.data.table import Table, piece_rows, pieces
 from hpcclust.errors import InputError
 from hpcclust.io.conventions import CONVERTED
 from hpcclust.io.load import format_of, open_table
 from hpcclust.io.output import PathLike, draft_of
 from hpcclust.io.parts import expand_paths
 from hpcclust.io.results import stamp_format
+from hpcclust.io.text import TextReader, TextTable
 from hpcclust.parallel.threads import thread_count
 from hpcclust.parallel.world import team_for
 
 log = logging.getLogger("hpcclust")
 
 CHUNK_BYTES = 1 << 20
+FLUSHED_PIECES = 16
 MAX_THREADS = 4  # one thread splits the text, and cannot keep more than these busy
 Piece = Callable[[], tuple[Table, int, int]]  # makes a table, and gives the range of its rows to take
 
@@ -58,8 +66,6 @@ def _pieces(path: Path, options: Options) -> Iterator[Piece]:
         for first, last in pieces(0, table.n_rows, piece_rows(len(table.columns), table.chunk_rows)):
             yield functools.partial(lambda *span: (table, *span), first, last)
         return
-    from hpcclust.io.text import TextReader
-
     for make in TextReader(path, options, is_workbook=False).pieces():
         yield functools.partial(lambda make: (piece := make(), 0, piece.n_rows), make)
 
@@ -69,16 +75,44 @@ def _write(draft: Path, parts: Iterator[Piece], options: Options) -> tuple[int, 
         raise InputError("the data is empty: 0 rows")
     first = piece()
     n_threads = min(thread_count(), MAX_THREADS)
-    with h5py.File(draft, "w", locking=False) as file, ThreadPoolExecutor(n_threads) as pool:
+    with (
+        h5py.File(draft, "w", locking=False) as file,
+        draft.open("rb") as same_file,
+        ThreadPoolExecutor(1) as flusher,
+        ThreadPoolExecutor(n_threads) as pool,
+    ):
         writer = _Writer(file, first[0], options)
-        pending = [pool.submit(writer.parse, lambda: first)]
-        for piece in parts:
-            pending.append(pool.submit(writer.parse, piece))
-            if len(pending) > n_threads:
-                writer.append(pending.pop(0).result())
-        for parsed in pending:
-            writer.append(parsed.result())
+
+        def handle(piece: Piece, former: Future[None] | None) -> None:
+            parsed = writer.parse(piece)
+            if former:
+                former.result()
+            writer.append(parsed)
+
+        pending, flushes = collections.deque([pool.submit(handle, lambda: first, None)]), []
+        for count, piece in enumerate(parts, 1):
+            pending.append(pool.submit(handle, piece, pending[-1]))
+            if len(pending) > 2 * n_threads:
+                pending.popleft().result()
+            if count % FLUSHED_PIECES == 0:  # the disk works meanwhile, and not only at the end
+                flushes.append(flusher.submit(os.fsync, same_file.fileno()))
+        for task in (pending[-1], *flushes):
+            task.result()
         return writer.n_rows, len(writer.points)
+
+
+class _Strings(NamedTuple):
+    """Text as it is stored, which is many times faster to write than HDF5's own strings."""
+
+    lengths: Array
+    utf8: Array
+
+    @classmethod
+    def of(cls, strings: Any) -> "_Strings":
+        chunks = [chunk for chunk in pa.chunked_array(strings).chunks if len(chunk)]
+        joined = pa.concat_arrays([pa.array([], chunks[0].type), *chunks])
+        lengths = pc.binary_length(joined).to_numpy()
+        return cls(lengths, np.frombuffer(joined.buffers()[2] or b"", np.uint8, lengths.sum()))
 
 
 class _Writer:
@@ -88,7 +122,7 @@ class _Writer:
         options = Options(**(table.defaults | options.given()))
         self._file, self._options, self._first, self.n_rows = file, options, table, 0
         # Text is kept, since a later fit may want it as categories, classes or ids.
-        features, categorical, roles, _ = select(table, Options(**(options.given() | {"keep_text": True})))
+        features, categorical, roles, _ = select(table, dataclasses.replace(options, keep_text=True))
         columns, texts = table.columns, {at for at in categorical if table.columns[at].kind == "text"}
         asked = select(table, options).categorical if options.categorical else set()
         self.points = [at for at in features if at not in categorical]
@@ -98,7 +132,8 @@ class _Writer:
             [] if options.columns else [at for at, each in enumerate(columns) if each.kind != "number"]
         )
         self._dtype = max({columns[at].dtype for at in self.points}, default=np.dtype(np.float64))
-        self._datasets: list[h5py.Dataset] = []
+        self._datasets: dict[str, h5py.Dataset] = {}
+        self._types: dict[int, np.dtype] = {}
         for note in table.notes:
             log.warning("%s", note)
         if unasked := [columns[at].name for at in sorted(texts - asked)]:
@@ -116,7 +151,7 @@ class _Writer:
         file.create_group("other columns")
         self._kinds = {at: [columns[at].kind, at not in features] for at in self._others}
 
-    def parse(self, piece: Piece) -> list[Array]:
+    def parse(self, piece: Piece) -> list[Any]:
         """Any thread may call this."""
         table, start, stop = piece()
         positions = self._positions(table)
@@ -125,13 +160,17 @@ class _Writer:
         if self._options.missing not in ("drop", "mean") and not np.isfinite(points).all():
             row, place = np.argwhere(~np.isfinite(points))[0].tolist()
             raise table.unusable(start + row, positions[self.points[place]])
-        parsed = [points]
+        parsed: list[Any] = [points]
         for at in self._others:
             if at == self._weights:
                 table.numbers([positions[at]], start, weights := np.empty((stop - start, 1)))
                 parsed.append(weights[:, 0])
+            elif isinstance(table, TextTable):
+                parsed.append(_Strings.of(table.strings(positions[at], start, stop)))
+            elif (cells := table.cells(positions[at], start, stop)).dtype.kind == "O":
+                parsed.append(_Strings.of([pa.array(cells, pa.large_string())]))
             else:
-                parsed.append(table.cells(positions[at], start, stop))
+                parsed.append(cells)
         return parsed
 
     def _positions(self, table: Table) -> list[int]:
@@ -146,40 +185,45 @@ class _Writer:
                 )
         return positions
 
-    def append(self, parsed: list[Array]) -> None:
-        if not self._datasets:
-            names = ["points", *(f"other columns/{at}" for at in self._others)]
-            self._datasets = [self._create(name, values) for name, values in zip(names, parsed, strict=True)]
-            for at, dataset in zip(self._others, self._datasets[1:], strict=True):
-                dataset.attrs.update(name=self._first.columns[at].name, role=json.dumps(self._kinds[at]))
-        start, self.n_rows = self.n_rows, self.n_rows + len(parsed[0])
-        for dataset, values in zip(self._datasets, parsed, strict=True):
-            dataset.resize(self.n_rows, axis=0)
-            if dataset.dtype.kind == "O":
-                _write_texts(dataset, start, values)
-            elif not np.can_cast(values.dtype, dataset.dtype):
+    def append(self, parsed: list[Any]) -> None:
+        points, *others = parsed
+        self._extend("points", points)
+        for at, values in zip(self._others, others, strict=True):
+            path, name = f"other columns/{at}", self._first.columns[at].name
+            kind = np.dtype(object) if isinstance(values, _Strings) else values.dtype
+            if not np.can_cast(kind, first := self._types.setdefault(at, kind), "equiv"):
                 raise InputError(
-                    f"column {dataset.attrs['name']!r} is not of one type throughout; name it in --drop"
+                    f"column {name!r} is {first} in places and {kind} in others; name it in --drop"
                 )
-            elif values.size:
-                dataset[start:] = values
+            if isinstance(values, _Strings):
+                self._extend(
+                    f"{path}/ends",
+                    values.lengths.cumsum(dtype=np.int64) + self._extend(f"{path}/utf8", values.utf8),
+                )
+            else:
+                self._extend(path, values)
+            if not self.n_rows:
+                self._file[path].attrs.update(name=name, role=json.dumps(self._kinds[at]))
+        self.n_rows += len(points)
 
-    def _create(self, name: str, values: Array) -> h5py.Dataset:
-        shape = tuple(max(1, length) for length in values.shape[1:])
-        dtype = h5py.string_dtype() if values.dtype.kind == "O" else values.dtype
-        chunk_rows = max(1, min(len(values), CHUNK_BYTES // max(values[:1].nbytes, 16)))
-        return self._file.create_dataset(
-            name,
-            (0, *values.shape[1:]),
-            dtype,
-            maxshape=(None, *shape),
-            chunks=(chunk_rows, *shape),
-            rdcc_nbytes=1,
-        )
-
-
-def _write_texts(dataset: h5py.Dataset, start: int, values: Array) -> None:
-    try:
-        dataset[start:] = values
-    except (ValueError, TypeError):  # a NUL, which HDF5 strings cannot hold, or numbers
-        dataset[start:] = as_texts(values)
+    def _extend(self, name: str, values: Array) -> int:
+        """Returns the dataset's former length."""
+        if name not in self._datasets:
+            shape = tuple(max(1, length) for length in values.shape[1:])
+            row_bytes = values.itemsize * math.prod(shape)
+            chunk_rows = max(1, min(max(values.nbytes, 4096), CHUNK_BYTES) // row_bytes)
+            self._datasets[name] = self._file.create_dataset(
+                name,
+                (0, *values.shape[1:]),
+                values.dtype,
+                maxshape=(None, *shape),
+                chunks=(chunk_rows, *shape),
+                fill_time="never",
+                rdcc_nbytes=1,  # no cache, so no copy
+            )
+        dataset = self._datasets[name]
+        start = len(dataset)
+        dataset.resize(start + len(values), axis=0)
+        if values.size:
+            dataset[start:] = values
+        return start

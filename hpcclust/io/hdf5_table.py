@@ -42,7 +42,7 @@ def open_hdf5_table(path: Path, options: Options) -> Table:
         table = ArrayTable(str(path), opened, layout.n_rows, fields, layout.order)
         if stored and stored[0].chunks:
             table.chunk_rows = stored[0].chunks[-1 if fields[0].is_transposed else 0]
-        table.index = layout.index.columns[0].name if layout.index else None
+        table.index = layout.row_names.columns[0].name if layout.row_names else None
         if is_converted:
             table.defaults, table.is_named = json.loads(file.attrs["options"]), bool(file.attrs["named"])
     table.description, table.notes = {"dataset": name}, list(layout.notes)
@@ -143,7 +143,11 @@ def _layout(file: h5py.File, path: Path, name: str, transpose: bool) -> Layout:
 
 def _extras(file: h5py.File, name: str, layout: Layout, options: Options) -> list[Field]:
     """The index, and the options' columns that are stored outside the table, with one value a row."""
-    extras = [renamed(layout.index, [layout.index.columns[0].name], is_extra=True)] if layout.index else []
+    extras = (
+        [renamed(layout.row_names, [layout.row_names.columns[0].name], is_extra=True)]
+        if layout.row_names
+        else []
+    )
     present = {column.name for field in layout.fields + extras for column in field.columns}
     for wanted in dict.fromkeys(options.mentioned()):
         if isinstance(wanted, str) and wanted and wanted not in present:

@@ -86,9 +86,9 @@ def write_label_text(path: PathLike, labels: Array, share: LabelShare, inputs: l
     team, separator = share.team, text_separator(path) or ","
     opened: Any = gzip.open if str(path).lower().endswith(".gz") else open
 
-    def lines(ids: Array | None, labels: Any) -> Any:
+    def lines(ids: Any, labels: Any) -> Any:
         cells = [pc.cast(pa.array(labels), pa.string())]
-        if ids is not None:
+        if share.id_name:
             names = pc.fill_null(pc.cast(pa.array(ids, from_pandas=True), pa.string()), "")
             if ids.dtype.kind == "O":
                 is_formula = pc.and_not(
@@ -109,7 +109,7 @@ def write_label_text(path: PathLike, labels: Array, share: LabelShare, inputs: l
                     with opened(draft, "ab") as file:
                         if rank == 0:
                             name = "cluster" if share.id_name == "label" else "label"
-                            file.write(lines(share.id_name and np.array([share.id_name], object), [name]))
+                            file.write(lines(np.array([share.id_name], object), [name]))
                         for first, piece in share.in_place(labels):
                             file.write(
                                 lines(share.id_name and share.source.ids(first, first + len(piece)), piece)

@@ -33,14 +33,20 @@ TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt)\W*", 
 
 
 class TextTable(Table):
-    """Cells of text: a whole file, or the piece of it that starts at `first_row`."""
+    """Cells of text: a whole file, or the piece of it that starts at `first_row` and follows `first`."""
 
-    def __init__(self, text: Text, layout: TextLayout, rows: pa.Table, first_row: int = 0) -> None:
+    def __init__(
+        self, text: Text, layout: TextLayout, rows: pa.Table, first_row: int = 0, first: Table | None = None
+    ) -> None:
         self._text, self._layout, self._rows, self._first_row = text, layout, rows, first_row
         header = list(layout.header or [""] * layout.width)
         has_index = not header[0] and all(header[1:]) and len(header) > 1  # as pandas and R write it
         names = distinct_names(["index", *header[1:]] if has_index else header)
-        columns = [Column(name, _kind(cells)) for name, cells in zip(names, rows.columns, strict=True)]
+        kinds = [column.kind for column in first.columns] if first else ["empty"] * len(names)
+        columns = [
+            Column(name, _kind(cells) if kind == "empty" else kind)
+            for name, kind, cells in zip(names, kinds, rows.columns, strict=True)
+        ]
         # Separators at the ends of the lines make columns that nobody meant.
         columns = [
             column._replace(is_extra=not name and column.kind == "empty")
@@ -52,7 +58,11 @@ class TextTable(Table):
         self._require_closed_quotes()
 
     def cells(self, column: int, start: int, stop: int) -> Array:
-        return texts_of(pc.utf8_trim_whitespace(self._rows.column(column)[start:stop]))
+        return texts_of(self.strings(column, start, stop))
+
+    def strings(self, column: int, start: int, stop: int) -> pa.ChunkedArray:
+        """Like `cells`, without making a Python object of each."""
+        return pc.utf8_trim_whitespace(self._rows.column(column)[start:stop])
 
     def numbers(self, columns: Sequence[int], start: int, out: Array) -> None:
         by_column = np.empty(out.shape[::-1], out.dtype)
@@ -123,12 +133,8 @@ def _text_of(path: Path, options: Options) -> Text:
         head = head[: head.rfind(b"\n") // 2 * 2 if b"\0" in head[:4] else head.rfind(b"\n")]
     found = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
     readings = {codecs.lookup(name).name for match in found for name in match.could_be_from_charset}
-    usable = [
-        name
-        for name in ("utf-16" if found and found.best().bom else "", "utf-8", "cp1252")
-        if name in readings
-    ]
-    return text._replace(encoding=next(iter(usable), "utf-8"))
+    preferred = ["utf-16"] * any(match.bom for match in found) + ["utf-8", "cp1252"]
+    return text._replace(encoding=next((name for name in preferred if name in readings), "utf-8"))
 
 
 def _has_numbers(sheet: Any) -> bool:
@@ -206,8 +212,12 @@ class TextReader:
     def pieces(self) -> Iterator[Callable[[], TextTable]]:
         """Functions that make the pieces, so that other threads can do it."""
 
+        tables: list[TextTable] = []
+
         def make(rows: pa.Table, first_row: int, is_last: bool) -> TextTable:
-            table = TextTable(self._text, self._layout, rows, first_row)
+            table = TextTable(self._text, self._layout, rows, first_row, tables[0] if tables else None)
+            if first_row == 0:
+                tables.append(table)
             table.notes += self.notes
             if is_last:
                 self._require_no_totals(table, is_whole=first_row == 0)

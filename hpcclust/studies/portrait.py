@@ -74,7 +74,7 @@ class Portrait:
         rows, categorical = self.sample.rows, self.model._categorical_columns()
         levels = dict(zip(self.schema.categorical, self.schema.levels, strict=True))
         numeric = np.delete(np.arange(rows.shape[1]), categorical)
-        names, parts = list(map(self.name, numeric)), [rows[:, numeric].astype(np.float64)]
+        names, parts = list(map(self.name, numeric.tolist())), [rows[:, numeric].astype(np.float64)]
         columns = numeric.tolist()
         for column in categorical:
             codes, counts = np.unique(rows[:, column], return_counts=True)
