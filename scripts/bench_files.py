@@ -65,13 +65,20 @@ def prepare(folder: Path, parts: list[str]) -> None:
 
 def bench_csv(folder: Path) -> None:
     print_header(
-        ["1 GB of CSV", "convert, whole process (s)", "peak (MB)", "read_csv alone (s)", "peak (MB)"]
+        [
+            "1 GB of CSV",
+            "convert (s)",
+            "peak (MB)",
+            "pandas, whole process (s)",
+            "read_csv alone (s)",
+            "peak (MB)",
+        ]
     )
     for name in ("numbers.csv", "with_ids.csv"):
         seconds, peak, _ = process(*HPCCLUST, "convert", folder / name, folder / "converted.h5")
-        _, their_peak, theirs = process(sys.executable, "-c", READ_CSV, folder / name)
+        their_seconds, their_peak, theirs = process(sys.executable, "-c", READ_CSV, folder / name)
         (folder / "converted.h5").unlink()
-        print_row([name, seconds, round(peak), float(theirs), round(their_peak)])
+        print_row([name, seconds, round(peak), their_seconds, float(theirs), round(their_peak)])
 
 
 def bench_report(folder: Path) -> None:

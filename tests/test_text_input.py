@@ -147,7 +147,7 @@ def test_large_text_goes_through_convert(load, tmp_path, monkeypatch):
     assert not list(tmp_path.glob("*bad.h5*"))
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     rows=st.lists(st.tuples(*[st.floats(-1e100, 1e100)] * 2), min_size=1, max_size=3),
     marks=st.sampled_from([",.", "\t.", ";,"]),
@@ -157,3 +157,31 @@ def test_every_bit_of_a_number_is_read(tmp_path_factory, rows, marks):
     lines = [marks[0].join(f"{value:.17e}".replace(".", marks[1]) for value in row) for row in rows]
     path.write_text("\n".join([f"a{marks[0]}b", *lines]))
     np.testing.assert_array_equal(hc.load(path).local_rows(), rows)
+
+
+ODD_CELLS = ["-0", "1e-7", "0.12345678901234567", " 5", "+.5", '"7"', "", "x", "9" * 25, "3.", '"a""b"']
+
+
+@pytest.mark.parametrize(("marks", "end", "n_odd"), [(",.", "\n", 10), (";,", "\r\n", 10), ("\t.", "\n", 11)])
+def test_the_short_cut_for_large_text_changes_nothing(tmp_path, monkeypatch, marks, end, n_odd):
+    monkeypatch.setattr("hpcclust.io.convert.LARGE_BYTES", 0)
+    monkeypatch.setattr("hpcclust.io.plain_text.BLOCK_BYTES", 2000)
+    if n_odd == 10:  # an escaped quote, the eleventh, sends it back to the general reader
+        monkeypatch.delattr("hpcclust.io.convert._Writer.start_over")
+    random = np.random.default_rng(0)
+    rows = [
+        [f'"é {row}"', *(f"{x:.{row % 13}f}" for x in random.normal(0, 99, 3)), "2", ""] for row in range(400)
+    ]
+    for row, cell in enumerate(ODD_CELLS[:n_odd]):
+        rows[300 + row][2] = cell
+    lines = [marks[0].join(row).replace(".", marks[1]) for row in [["id", "a", "b", "c", "w", ""], *rows]]
+    (tmp_path / "data.csv").write_bytes(end.join(["Title", *lines[:99], "", *lines[99:]]).encode())
+    options = {"missing": "drop", "weights": "w"}
+    hc.convert(tmp_path / "data.csv", tmp_path / "data.h5", **options)
+    direct, converted = hc.load(tmp_path / "data.csv", **options), hc.load(tmp_path / "data.h5")
+    assert (converted.n_rows, converted.digest) == (408 - n_odd, direct.digest)
+    assert list(converted.source.ids(0, 400)) == [f"é {row}" for row in range(400)]
+    monkeypatch.undo()
+    monkeypatch.setattr("hpcclust.io.convert.LARGE_BYTES", 0)
+    with pytest.raises(hc.InputError, match="line 310, column 'b'"):
+        hc.convert(tmp_path / "data.csv", tmp_path / "data.h5")

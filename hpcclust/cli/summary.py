@@ -52,6 +52,7 @@ def describe_fit(model: Clusterer, data: Dataset, output: str | None) -> dict[st
         "objective": model.inertia_,
         "n_iter": model.n_iter_,
         "converged": model.converged_,
+        **{name: vars(model)[f"{name}_"] for name in ("n_evals", "stopped_by") if f"{name}_" in vars(model)},
         "seed": model.seed_,
         "sizes": sample.sizes.tolist(),
         "centers": schema.readable(model.cluster_centers_)
@@ -67,6 +68,8 @@ def describe_fit(model: Clusterer, data: Dataset, output: str | None) -> dict[st
 
 def say_summary(fit: dict[str, Any]) -> None:
     ending = "converged" if fit["converged"] else "stopped at its limit"
+    if "stopped_by" in fit:
+        ending += f" ({fit['stopped_by']}) after {counted(fit['n_evals'], 'evaluation')}"
     spent = [f"{part} {seconds:.2f} s" for part, seconds in fit["timings"].items() if seconds >= 0.005]
     dropped = f"; {counted(fit['n_dropped'], 'row')} dropped, with label -1" if fit["n_dropped"] else ""
     names = [

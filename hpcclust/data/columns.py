@@ -206,7 +206,12 @@ class ColumnSource:
     def _spans(self, start: int, stop: int) -> Iterator[tuple[int, int, Array | slice, slice]]:
         """For these rows: ranges of input rows, which of each range they are, and where they go."""
         if (before := self._kept_before) is None:
-            for first, last in pieces(start, stop, piece_rows(self.n_columns, self.chunk_rows)):
+            # A bare matrix is read straight into place, so its pieces can be larger.
+            is_direct = self.table.is_plain and not self.schema.converts
+            step = piece_rows(self.n_columns, self.chunk_rows) * (
+                8 if is_direct and self.chunk_rows == 1 else 1
+            )
+            for first, last in pieces(start, stop, step):
                 yield first, last, slice(None), slice(first - start, last - start)
             return
         for piece in range(before.searchsorted(start, "right") - 1, before.searchsorted(stop)):

@@ -1,8 +1,8 @@
 """Any input as an HDF5 file that ranks read quickly, written a piece at a time."""
 
-import collections
 import dataclasses
 import functools
+import itertools
 import json
 import logging
 import math
@@ -22,18 +22,21 @@ from hpcclust.data.options import Options
 from hpcclust.data.selection import listed, select
 from hpcclust.data.table import Table, piece_rows, pieces
 from hpcclust.errors import InputError
+from hpcclust.io import plain_text
 from hpcclust.io.conventions import CONVERTED
 from hpcclust.io.load import format_of, open_table
 from hpcclust.io.output import PathLike, draft_of
 from hpcclust.io.parts import expand_paths
 from hpcclust.io.results import stamp_format
 from hpcclust.io.text import TextReader, TextTable
+from hpcclust.kernels.delimited import EMPTY, IGNORED, TEXT
 from hpcclust.parallel.threads import thread_count
 from hpcclust.parallel.world import team_for
 
 log = logging.getLogger("hpcclust")
 
 CHUNK_BYTES = 1 << 20
+LARGE_BYTES = 1 << 24  # of text that is worth loading a kernel for
 FLUSHED_PIECES = 16
 MAX_THREADS = 4  # one thread splits the text, and cannot keep more than these busy
 Piece = Callable[[], tuple[Table, int, int]]  # makes a table, and gives the range of its rows to take
@@ -55,9 +58,31 @@ def convert(
         given = Options(dataset, **options)
     paths = team.on_root(lambda: expand_paths(path))
     with draft_of(output, team, paths) as draft:
-        return team.on_root(
-            lambda: _write(draft, (piece for each in paths for piece in _pieces(each, given)), given)
-        )
+        return team.on_root(lambda: _convert(paths, draft, given))
+
+
+def _convert(paths: list[Path], draft: Path, options: Options) -> tuple[int, int]:
+    parts = (piece for path in paths for piece in _pieces(path, options))
+    if (piece := next(parts, None)) is None:
+        raise InputError("the data is empty: 0 rows")
+    first = piece()
+    table = first[0]
+    with h5py.File(draft, "w", locking=False) as file:
+        writer = _Writer(file, table, options)
+        is_large = len(paths) == 1 and paths[0].stat().st_size >= LARGE_BYTES
+        if (
+            is_large
+            and isinstance(table, TextTable)
+            and table.text.encoding == "utf-8"
+            and not options.skip_footer
+        ):
+            try:
+                _pump(writer, writer.plain_parser(table), plain_text.blocks(table.text, table.layout), draft)
+                return writer.n_rows, len(writer.points)
+            except (plain_text.Irregular, OSError):
+                writer.start_over()
+        _pump(writer, writer.parse, itertools.chain([lambda: first], parts), draft)
+        return writer.n_rows, len(writer.points)
 
 
 def _pieces(path: Path, options: Options) -> Iterator[Piece]:
@@ -70,35 +95,31 @@ def _pieces(path: Path, options: Options) -> Iterator[Piece]:
         yield functools.partial(lambda make: (piece := make(), 0, piece.n_rows), make)
 
 
-def _write(draft: Path, parts: Iterator[Piece], options: Options) -> tuple[int, int]:
-    if (piece := next(parts, None)) is None:
-        raise InputError("the data is empty: 0 rows")
-    first = piece()
+def _pump(writer: "_Writer", parse: Callable[[Any], list[Any]], parts: Iterable[Any], draft: Path) -> None:
+    """Threads parse the parts side by side, and append them in order."""
+
+    def handle(part: Any, former: list[Future[None]]) -> None:
+        parsed = parse(part)
+        for task in former:
+            task.result()
+        writer.append(parsed)
+
     n_threads = min(thread_count(), MAX_THREADS)
+    pending: list[Future[None]] = []
+    flushes = []
     with (
-        h5py.File(draft, "w", locking=False) as file,
         draft.open("rb") as same_file,
         ThreadPoolExecutor(1) as flusher,
         ThreadPoolExecutor(n_threads) as pool,
     ):
-        writer = _Writer(file, first[0], options)
-
-        def handle(piece: Piece, former: Future[None] | None) -> None:
-            parsed = writer.parse(piece)
-            if former:
-                former.result()
-            writer.append(parsed)
-
-        pending, flushes = collections.deque([pool.submit(handle, lambda: first, None)]), []
-        for count, piece in enumerate(parts, 1):
-            pending.append(pool.submit(handle, piece, pending[-1]))
+        for count, part in enumerate(parts, 1):
+            pending.append(pool.submit(handle, part, pending[-1:]))
             if len(pending) > 2 * n_threads:
-                pending.popleft().result()
+                pending.pop(0).result()
             if count % FLUSHED_PIECES == 0:  # the disk works meanwhile, and not only at the end
                 flushes.append(flusher.submit(os.fsync, same_file.fileno()))
-        for task in (pending[-1], *flushes):
+        for task in pending + flushes:
             task.result()
-        return writer.n_rows, len(writer.points)
 
 
 class _Strings(NamedTuple):
@@ -110,7 +131,7 @@ class _Strings(NamedTuple):
     @classmethod
     def of(cls, strings: Any) -> "_Strings":
         chunks = [chunk for chunk in pa.chunked_array(strings).chunks if len(chunk)]
-        joined = pa.concat_arrays([pa.array([], chunks[0].type), *chunks])
+        joined = pa.concat_arrays([pa.array([], chunks[0].type if chunks else pa.string()), *chunks])
         lengths = pc.binary_length(joined).to_numpy()
         return cls(lengths, np.frombuffer(joined.buffers()[2] or b"", np.uint8, lengths.sum()))
 
@@ -172,6 +193,35 @@ class _Writer:
             else:
                 parsed.append(cells)
         return parsed
+
+    def plain_parser(self, table: TextTable) -> Callable[[Array], list[Any]]:
+        """Like `parse`, for blocks of the text that `table` is the start of."""
+        if not self.points:
+            raise plain_text.Irregular
+        places = np.full(len(table.columns), IGNORED)
+        places[[at for at in self._unwritten if table.columns[at].kind == "empty"]] = EMPTY
+        places[self._others], places[self.points] = TEXT, range(len(self.points))
+        splitter = plain_text.Splitter(table.layout, places)
+
+        def parse(block: Array) -> list[Any]:
+            points, texts = splitter.split(block)
+            if not (finite := np.isfinite(points)).all():
+                if self._options.missing not in ("drop", "mean") or not finite.any(axis=1).all():
+                    raise plain_text.Irregular  # a cell to name, or perhaps an empty row
+            others = [
+                table.layout.notation.parse(texts[at])
+                if at == self._weights
+                else _Strings.of([pc.utf8_trim_whitespace(texts[at])])
+                for at in self._others
+            ]
+            return [points, *others]
+
+        return parse
+
+    def start_over(self) -> None:
+        self.n_rows = 0
+        for dataset in self._datasets.values():
+            dataset.resize(0, axis=0)
 
     def _positions(self, table: Table) -> list[int]:
         """Where a later piece or file has the columns of the first."""

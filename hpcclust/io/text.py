@@ -38,7 +38,7 @@ class TextTable(Table):
     def __init__(
         self, text: Text, layout: TextLayout, rows: pa.Table, first_row: int = 0, first: Table | None = None
     ) -> None:
-        self._text, self._layout, self._rows, self._first_row = text, layout, rows, first_row
+        self.text, self.layout, self._rows, self._first_row = text, layout, rows, first_row
         header = list(layout.header or [""] * layout.width)
         has_index = not header[0] and all(header[1:]) and len(header) > 1  # as pandas and R write it
         names = distinct_names(["index", *header[1:]] if has_index else header)
@@ -67,18 +67,18 @@ class TextTable(Table):
     def numbers(self, columns: Sequence[int], start: int, out: Array) -> None:
         by_column = np.empty(out.shape[::-1], out.dtype)
         for values, column in zip(by_column, columns, strict=True):
-            values[:] = self._layout.notation.parse(self._rows.column(column).slice(start, len(out)))
+            values[:] = self.layout.notation.parse(self._rows.column(column).slice(start, len(out)))
         out[:] = by_column.T
 
     def place(self, row: int) -> str:
-        with _data_records(self._text, self._layout) as found:
+        with _data_records(self.text, self.layout) as found:
             record = next(itertools.islice(found, self._first_row + row, None), None)
-        return self._text.line(record.line) if record else super().place(self._first_row + row)
+        return self.text.line(record.line) if record else super().place(self._first_row + row)
 
     def _require_closed_quotes(self) -> None:
         """A stray quote makes one cell of the rows below it, and yet the fields may add up."""
-        mark = f"\\x{ord(self._layout.separator):02x}"
-        a_row = rf"[\r\n]([^{mark}\r\n]*{mark}){{{min(self._layout.width - 1, 100)}}}"
+        mark = f"\\x{ord(self.layout.separator):02x}"
+        a_row = rf"[\r\n]([^{mark}\r\n]*{mark}){{{min(self.layout.width - 1, 100)}}}"
         for column, cells in zip(self.columns, self._rows.columns, strict=True):
             if any(_has_line_break(chunk) for chunk in cells.chunks):
                 if (row := pc.index(pc.match_substring_regex(cells, a_row), True).as_py()) >= 0:
@@ -177,30 +177,30 @@ class TextReader:
     def __init__(self, path: Path, options: Options, is_workbook: bool) -> None:
         self._footer, self._n_empty = options.skip_footer, 0
         if is_workbook:
-            self._text = _sheet_of(path, options)
+            self.text = _sheet_of(path, options)
             options = Options(**{**vars(options), "separator": ","})
         else:
-            self._text = _text_of(path, options)
-        with _reading(self._text):
-            self._layout = find_layout(self._text, options)
+            self.text = _text_of(path, options)
+        with _reading(self.text):
+            self.layout = find_layout(self.text, options)
         self.notes = []
-        if self._text.encoding == "cp1252" and not options.encoding:
+        if self.text.encoding == "cp1252" and not options.encoding:
             self.notes.append(
                 f"read {path} as Windows-1252; if its letters come out wrong, name the --encoding"
             )
 
     def whole(self, ranks_on_node: int) -> TextTable:
         limit = min(MAX_TEXT_BYTES, MAX_NODE_BYTES // ranks_on_node)
-        with _reading(self._text), self._text.raw() as raw:
+        with _reading(self.text), self.text.raw() as raw:
             # The size of compressed text shows only when it is unpacked.
             sizes = [raw.size()] if raw.seekable() else map(len, iter(lambda: raw.read(1 << 22), b""))
             if any(size > limit for size in itertools.accumulate(sizes)):
                 raise InputError(
-                    f"{self._text.title} holds over {limit >> 20} MiB of text, the limit for reading it "
+                    f"{self.text.title} holds over {limit >> 20} MiB of text, the limit for reading it "
                     "directly. "
                     "Run `hpcclust convert INPUT OUT.h5` once, and use OUT.h5"
                 )
-        table = TextTable(self._text, self._layout, pa.concat_tables(self._rows()))
+        table = TextTable(self.text, self.layout, pa.concat_tables(self._rows()))
         table.notes += self.notes
         if self._n_empty:
             table.notes.append(
@@ -215,7 +215,7 @@ class TextReader:
         tables: list[TextTable] = []
 
         def make(rows: pa.Table, first_row: int, is_last: bool) -> TextTable:
-            table = TextTable(self._text, self._layout, rows, first_row, tables[0] if tables else None)
+            table = TextTable(self.text, self.layout, rows, first_row, tables[0] if tables else None)
             if first_row == 0:
                 tables.append(table)
             table.notes += self.notes
@@ -249,7 +249,7 @@ class TextReader:
 
     def _rows(self) -> Iterator[pa.Table]:
         """The rows in pieces, without empty rows and the footer."""
-        layout, footer = self._layout, self._footer or 0
+        layout, footer = self.layout, self._footer or 0
         names = list(map(str, range(layout.width)))
         misfits: list[int] = []
 
@@ -264,7 +264,7 @@ class TextReader:
                 block_size=MAX_LINE_LENGTH,
                 skip_rows=layout.n_skipped,
                 column_names=names,
-                encoding=self._text.encoding,
+                encoding=self.text.encoding,
             ),
             "parse_options": pyarrow.csv.ParseOptions(
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_misfit
@@ -272,7 +272,7 @@ class TextReader:
             "convert_options": pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         }
         held, n_rows = None, 0
-        with _reading(self._text), self._text.raw() as raw:
+        with _reading(self.text), self.text.raw() as raw:
             try:
                 for batch in pyarrow.csv.open_csv(raw, **settings):
                     rows = _without_empty_rows(pa.Table.from_batches([batch]))
@@ -290,18 +290,18 @@ class TextReader:
                 yield held[:count]
                 n_rows += count
         if not n_rows:
-            raise InputError(f"{self._text.title} has no rows of data")
+            raise InputError(f"{self.text.title} has no rows of data")
 
     def _require_even_rows(self) -> None:
-        with _data_records(self._text, self._layout) as found:
+        with _data_records(self.text, self.layout) as found:
             for record in found:
-                if len(record.cells) != self._layout.width:
+                if len(record.cells) != self.layout.width:
                     if sum(1 for _ in itertools.islice(found, self._footer or 0)) < (self._footer or 0):
                         return
                     raise InputError(
-                        f"{self._text.line(record.line)} has {len(record.cells)} field(s) where the table "
+                        f"{self.text.line(record.line)} has {len(record.cells)} field(s) where the table "
                         "has "
-                        f"{self._layout.width}, separated by {self._layout.separator!r}. Correct it, or pass "
+                        f"{self.layout.width}, separated by {self.layout.separator!r}. Correct it, or pass "
                         "--separator, --skip-rows or --skip-footer"
                     )
 
