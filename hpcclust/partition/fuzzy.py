@@ -14,14 +14,17 @@ from hpcclust.engine.driver import Stage, State, Step
 from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, RANDOM_STATE, Labeller
 from hpcclust.engine.groups import grouped_sums
 from hpcclust.engine.metrics import Points, in_order, pairwise_distances, prepared
-from hpcclust.engine.screens import aligned_zeros
+from hpcclust.engine.screens import aligned_zeros, round_up
 from hpcclust.kernels.exact import spread_between
-from hpcclust.kernels.fuzzy import BATCH, FuzzyScratch, add_pulls
+from hpcclust.kernels.fuzzy import BATCH, add_pulls
+from hpcclust.kernels.metrics import WIDTH
+from hpcclust.parallel.threads import PerThread
 from hpcclust.partition.centroids import CentroidClusterer
 from hpcclust.partition.lloyd import Descent
 from hpcclust.partition.starts import INIT, adopt_run, best_of_runs, check_init, first_centers
 
-GROUP_TERMS = 1 << 21  # rows x centres x columns in one call of the kernel
+GROUP_TERMS = 1 << 24  # about twice the rows x centres x columns in one call of the kernel
+MIN_GROUP_ROWS = 2048
 COINCIDENT = 1e-3  # of a typical row's squared distance to its centre
 
 
@@ -30,15 +33,20 @@ def fuzzy_means(data: Dataset, centers: Array, fuzziness: float) -> tuple[Array,
     n_centers, width = centers.shape
     centers, picks, origin = prepared(centers, "sqeuclidean"), in_order(n_centers), data.survey.origin
     size = n_centers * (width + 1)
+    shapes = (width * WIDTH,), (len(picks), BATCH), (len(picks), round_up(width, WIDTH) + WIDTH)
+    scratch = PerThread(lambda: [aligned_zeros(shape, np.float64) for shape in shapes])
 
     def pull(group: Block) -> Array:
-        scratch = FuzzyScratch(aligned_zeros((BATCH * width,), float), np.zeros((len(picks), BATCH)))
         rows, weights = prepared(group.rows, "sqeuclidean"), read_only(group.row_weights())
-        sums = np.zeros((len(picks), width + 1))
-        objective = add_pulls(rows, weights, centers, picks, origin, float(fuzziness), scratch, sums)
-        return np.append(sums[:n_centers], objective)
+        panel, pulls, sums = scratch.get()
+        sums.fill(0)
+        objective = add_pulls(rows, weights, centers, picks, origin, float(fuzziness), panel, pulls, sums)
+        sums[:, width] = sums[:, -1]
+        return np.append(sums[:n_centers, : width + 1], objective)
 
-    totals = grouped_sums(data, pull, size + 1, min(max(GROUP_TERMS // size, 2048), 8192))
+    # Groups of equal size, in a number that 2, 4, 8, ... threads share evenly.
+    n_groups = 2 << (data.n_rows * (size + 16 * n_centers) // GROUP_TERMS).bit_length()
+    totals = grouped_sums(data, pull, size + 1, max(-(-data.n_rows // n_groups), MIN_GROUP_ROWS))
     sums = totals[:size].reshape(n_centers, width + 1)
     pulls, means = sums[:, width].copy(), centers.copy()
     means[pulls > 0] = origin + sums[pulls > 0, :width] / pulls[pulls > 0, None]
