@@ -1,7 +1,5 @@
 """Fuzzy c-means: memberships, and the sums that move the centres, without storing either for all rows."""
 
-import numpy as np
-
 from hpcclust.arrays import Array
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.metrics import SQEUCLIDEAN, WIDTH, pack_panel, raw_tile
