@@ -1,12 +1,12 @@
 """Rows that lie one after the other in a file, read without a library in between."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from hpcclust.arrays import Array
+from hpcclust.data.direct import read_bytes
 from hpcclust.errors import InputError
 
 
@@ -19,13 +19,10 @@ class Contiguous(NamedTuple):
     dtype: np.dtype
 
     def read_direct(self, out: Array, rows: slice) -> None:
-        unread, position = out.reshape(-1).view(np.uint8), self.offset + rows.start * out[:1].nbytes
+        position = self.offset + rows.start * out[:1].nbytes
         try:
-            with open(self.path, "rb", buffering=0) as file:
-                while unread.size:
-                    if not (count := os.preadv(file.fileno(), [unread.data], position)):
-                        raise InputError(f"cannot read {self.path}: it is damaged or truncated")
-                    unread, position = unread[count:], position + count
+            if not read_bytes(self.path, position, out.reshape(-1).view(np.uint8)):
+                raise InputError(f"cannot read {self.path}: it is damaged or truncated")
         except OSError as error:
             raise InputError(f"cannot read {self.path}: {error.strerror}") from None
 
