@@ -17,7 +17,7 @@ from timing import describe_machine, print_header, print_row
 
 from hpcclust.engine.driver import working_clock
 
-SECONDS = {"pmed": 5.0, "tsplib": 30.0, "ablation": 3.0}
+SECONDS = {"pmed": 5.0, "tsplib": 30.0, "ablation": 1.5}
 HARD = {("pmed40", 90), ("fl1400", 150), ("fl1400", 350), ("pcb3038", 50), ("pcb3038", 100), ("pcb3038", 300)}
 ROUNDING = 0.005  # references are quoted to two decimals
 
@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("table", choices=SECONDS)
     parser.add_argument("--data", type=Path, required=True, metavar="DIR")
     parser.add_argument("--results", type=Path, required=True, metavar="FILE")
-    parser.add_argument("--seconds", type=float, help="for each run; by default 5, 30 and 3")
+    parser.add_argument("--seconds", type=float, help="for each run; by default 5, 30 and 1.5")
     parser.add_argument("--within", type=float, default=0.0, help="stop a run at this excess (default: 0)")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--methods", nargs="+", choices=CONTENDERS)
