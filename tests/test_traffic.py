@@ -1,5 +1,7 @@
 """Communication stays flat in ranks and rows. Threads stand in for ranks, so that 32 are affordable."""
 
+import contextlib
+import functools
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -41,7 +43,7 @@ class ThreadTeam(Team):
 
 def counts(make, n_ranks, n_rows):
     rows = np.random.default_rng(0).random((n_rows, 2), np.float32)
-    slots, barrier = [None] * n_ranks, threading.Barrier(n_ranks, timeout=300)
+    slots, barrier = [None] * n_ranks, threading.Barrier(n_ranks, timeout=120)
 
     def rank(number):
         team = ThreadTeam(number, slots, barrier)
@@ -68,7 +70,10 @@ def counts(make, n_ranks, n_rows):
     ],
     ids=["kmeans", "kmedoids", "ant", "cuckoo", "gsa"],
 )
-def test_traffic_is_flat_in_ranks_and_rows(make):
+def test_traffic_is_flat_in_ranks_and_rows(make, monkeypatch):
+    # In Python 3.11 all instances share a cached property's lock, which a rank would hold in a collective.
+    no_lock = property(lambda _: contextlib.nullcontext(), lambda _, lock: None)
+    monkeypatch.setattr(functools.cached_property, "lock", no_lock, raising=False)
     hc.set_threads(1)
     base, more_ranks, more_rows = (
         counts(make, 2, 270_000),
