@@ -31,7 +31,7 @@ def _make_best_swap(swaps: Swaps) -> bool:
         if gains.best.min() < least:
             chosen = int(gains.best.argmin())
             least = gains.best[chosen]
-            best = gains.swapping(chosen).argmin(keepdims=True), candidates[np.array([chosen])]
+            best = gains.swapping(chosen).argmin(axis=0, keepdims=True), candidates[np.array([chosen])]
     return best is not None and swaps.try_swaps(*best)
 
 

@@ -146,7 +146,7 @@ class Swaps:
         latest = self.objective
         while self._apply(candidates, gains) and self.objective < latest * (1 - enough):
             latest = self.objective
-            keep = min(np.count_nonzero(gains.best < 0), 4 * len(self.indices)) + 16
+            keep = min(int(np.count_nonzero(gains.best < 0)), 4 * len(self.indices)) + 16
             candidates = candidates[np.sort(np.argsort(gains.best, kind="stable")[:keep])]
             gains = self.current.gains(candidates)
         return first
