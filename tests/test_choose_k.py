@@ -99,6 +99,7 @@ def test_weights_and_dropped_rows_of_a_file(tmp_path):
             == 0
         )
         model = hc.load_model(tmp_path / f"{name}.h5")
+        assert list(model.feature_names_in_) == ["x", "y"]
         assert model.labels_[0] == -1 and "count every row once" in model.notes_[-1]
         np.testing.assert_allclose(model.cluster_centers_, frame.loc[model.medoid_indices_, ["x", "y"]])
         expected = metrics.calinski_harabasz_score(kept[:, :2], model.labels_[1:])

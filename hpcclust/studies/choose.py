@@ -25,6 +25,8 @@ from hpcclust.studies.silhouette import planned_sample, silhouettes
 CRITERIA = {"silhouette": 1, "cluster_silhouette": 1, "calinski_harabasz": 1, "davies_bouldin": -1}
 SILHOUETTES = ("silhouette", "silhouette_error", "cluster_silhouette", "cluster_silhouette_error")
 COLUMNS = ("k", "objective", *SILHOUETTES, "calinski_harabasz", "davies_bouldin")
+# Not stored in a checkpoint: labels belong to ranks, and the input gives all of these again.
+FROM_INPUT = ("labels_", "feature_names_in_", "schema_")
 MAX_KS = 10_000
 SAMPLE_ROWS = 10_000  # for each k, where exact silhouettes would take too long
 SCORED_TOGETHER = 32  # clusterings whose exact silhouettes share one set of distances
@@ -166,14 +168,14 @@ class _Fits:
         return self._stored(model)
 
     def _stored(self, model: Any) -> State:
-        """Labels belong to ranks, so they are predicted again on resuming."""
-        names = [name for name in vars(model) if name.endswith("_") and name != "labels_"]
+        names = [name for name in vars(model) if name.endswith("_") and name not in FROM_INPUT]
         return {name: getattr(model, name) for name in names} if self._is_ours else {}
 
     def restored(self, k: int, seed: int, stored: State) -> Any:
         if not self._is_ours:
             return self._fitted(k, seed)
         model, data = self._unfitted(k, seed), self.data
+        model._dataset(self._input, reset=True)
         vars(model).update(stored, _share=LabelShare(data.team, data.start, data.n_rows, source_of(data)))
         model.labels_ = model.predict(self._input)
         return model
