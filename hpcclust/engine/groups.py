@@ -12,6 +12,7 @@ from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.parallel.sums import ExactSums
+from hpcclust.parallel.threads import thread_map
 
 Piece = tuple[int, Array, Array]  # the first row's number, rows, weights
 
@@ -45,7 +46,14 @@ def grouped_sums(data: Dataset, work: Callable[[Block], Array], size: int, group
             part = slice(max(first, 0), first + group_rows)
             offer(block.start + part.start, block.rows[part], block.weights[part])
 
-    data.map(cut)
+    def visit(first: int) -> None:
+        data.team.poll()
+        cut(data._block_at(max(first, data.start), min(first + group_rows, data.stop)))
+
+    if data.is_streamed:
+        data.map(cut)
+    elif data.n_local:  # rows in memory can be walked by groups, which spares copying them
+        thread_map(visit, range(data.start - data.start % group_rows, data.stop, group_rows))
     # A group that several ranks share is finished by the one that holds its first row.
     strays = [piece for first, pieces in waiting.items() if first < data.start for piece in pieces]
     for of_rank in data.team.allgather(strays):
