@@ -25,8 +25,7 @@ from hpcclust.studies.silhouette import planned_sample, silhouettes
 CRITERIA = {"silhouette": 1, "cluster_silhouette": 1, "calinski_harabasz": 1, "davies_bouldin": -1}
 SILHOUETTES = ("silhouette", "silhouette_error", "cluster_silhouette", "cluster_silhouette_error")
 COLUMNS = ("k", "objective", *SILHOUETTES, "calinski_harabasz", "davies_bouldin")
-# Not stored in a checkpoint: labels belong to ranks, and the input gives all of these again.
-FROM_INPUT = ("labels_", "feature_names_in_", "schema_")
+TEXTS = "array of texts"
 MAX_KS = 10_000
 SAMPLE_ROWS = 10_000  # for each k, where exact silhouettes would take too long
 SCORED_TOGETHER = 32  # clusterings whose exact silhouettes share one set of distances
@@ -168,15 +167,17 @@ class _Fits:
         return self._stored(model)
 
     def _stored(self, model: Any) -> State:
-        names = [name for name in vars(model) if name.endswith("_") and name not in FROM_INPUT]
-        return {name: getattr(model, name) for name in names} if self._is_ours else {}
+        """Labels belong to ranks, so they are predicted again on resuming."""
+        names = [name for name in vars(model) if name.endswith("_") and name != "labels_"]
+        return {name: _packed(getattr(model, name)) for name in names} if self._is_ours else {}
 
     def restored(self, k: int, seed: int, stored: State) -> Any:
         if not self._is_ours:
             return self._fitted(k, seed)
         model, data = self._unfitted(k, seed), self.data
-        model._dataset(self._input, reset=True)
-        vars(model).update(stored, _share=LabelShare(data.team, data.start, data.n_rows, source_of(data)))
+        vars(model).update(
+            _unpacked(stored), _share=LabelShare(data.team, data.start, data.n_rows, source_of(data))
+        )
         model.labels_ = model.predict(self._input)
         return model
 
@@ -187,6 +188,23 @@ class _Fits:
                 model._scored_space(self.data) if hasattr(model, "_scored_space") else self.data
             )
         return self._shared["space"]
+
+
+def _packed(value: Any) -> Any:
+    """A checkpoint takes arrays of numbers only, so column names and ids go in as lists."""
+    if isinstance(value, dict):
+        return {key: _packed(item) for key, item in value.items()}
+    return {TEXTS: value.tolist()} if isinstance(value, np.ndarray) and value.dtype.kind in "OU" else value
+
+
+def _unpacked(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return (
+        np.array(value[TEXTS], object)
+        if TEXTS in value
+        else {key: _unpacked(item) for key, item in value.items()}
+    )
 
 
 def _scored(
