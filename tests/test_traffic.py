@@ -37,6 +37,9 @@ class ThreadTeam(Team):
     def allgather(self, item):
         return list(map(pickle.loads, self._exchange(pickle.dumps(item), lambda items: sum(map(len, items)))))
 
+    def combine(self, item, merge):
+        return merge(self._exchange(item, lambda items: max(len(pickle.dumps(it)) for it in items)))
+
     def broadcast(self, item, root=0):
         return self._exchange(item, lambda items: len(pickle.dumps(items[root])))[root]
 

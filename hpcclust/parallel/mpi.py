@@ -5,7 +5,7 @@ import functools
 import pickle
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -138,6 +138,10 @@ class MpiTeam(Team):
         with self._counted(joined.nbytes):
             self._comm.Allgatherv(message, (joined, sizes))
         return [MPI.pickle.loads(part) for part in np.split(joined, np.cumsum(sizes)[:-1])]
+
+    def combine(self, item: T, merge: Callable[[list[T]], T]) -> T:
+        with self._counted(len(MPI.pickle.dumps(item))):
+            return self._comm.allreduce(item, op=lambda first, second: merge([first, second]))
 
     def broadcast(self, item: T, root: int = 0) -> T:
         with self._counted(getattr(item, "nbytes", 0)):

@@ -49,6 +49,10 @@ class Team:
     def allgather(self, item: T) -> list[T]:
         return [item]
 
+    def combine(self, item: T, merge: Callable[[list[T]], T]) -> T:
+        """`merge(allgather(item))` for an associative `merge`, without any rank receiving all the items."""
+        return merge([item])
+
     def broadcast(self, item: T, root: int = 0) -> T:
         return item
 

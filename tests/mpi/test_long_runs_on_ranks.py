@@ -59,6 +59,10 @@ def test_a_read_error_in_the_middle_of_a_fit_is_raised_on_all_ranks():
     assert_same_fit(build("kmeans").fit(data), build("kmeans").fit(ROWS), own(data))
 
 
+def test_combine_merges_in_rank_order(comm):
+    assert team_for().combine(str(comm.rank), "".join) == "0123"[: comm.size]
+
+
 def test_a_failure_calls_the_other_ranks_out_of_their_work(comm):
     team = team_for()
     with pytest.raises(ZeroDivisionError), team.failing_together():
