@@ -1,6 +1,6 @@
 """Collectives and bytes per step at 2, 4, ... ranks, and a straight-line projection to 1,024.
 
-mpiexec -n 32 python scripts/bench_traffic.py     (these are counts, so the ranks may outnumber the cores)
+mpiexec -n 8 python scripts/bench_traffic.py     (these are counts, so the ranks may outnumber the cores)
 """
 
 import time

@@ -82,7 +82,8 @@ def _add_study_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int | None:
     if arguments.point:
-        return _measure(arguments, **arguments.point)
+        _measure(arguments, **arguments.point)
+        return None
     if launch().size > 1:
         from hpcclust.parallel import failure
 
