@@ -1,7 +1,9 @@
 """Choosing, filling and scaling columns, and getting labels and centres back in the user's terms."""
 
+import contextlib
 import csv
 import gzip
+import io
 import json
 import pickle
 
@@ -182,3 +184,10 @@ def test_text_stays_text_in_a_spreadsheet(frame):
 def test_refusals(frame, options, message):
     with pytest.raises(hc.InputError, match=message):
         hc.load("clean.csv", **options)
+
+
+def test_names_survive_an_ascii_terminal(frame):
+    frame.rename(columns={"age": "âge"}).to_csv("accents.csv", index=False)
+    with contextlib.redirect_stdout(io.TextIOWrapper(printed := io.BytesIO(), "ascii")):
+        assert main(["fit", "accents.csv", "-k", "2"]) == 0
+        assert rb"\xe2ge, income" in printed.getvalue()

@@ -15,7 +15,8 @@ def speaks() -> bool:
 
 def say(text: str) -> None:
     if speaks():
-        print(text, flush=True)
+        encoding = sys.stdout.encoding or "utf-8"  # a batch job's locale may lack the letters of a name
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def note(text: str) -> None:

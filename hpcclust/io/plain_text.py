@@ -53,7 +53,9 @@ class Splitter:
         # A cell takes at least a byte. Only the pages that are used take memory.
         room = 2 * BLOCK_BYTES + layout.width + 1
         self._numbers = PerThread(lambda: np.empty((room // layout.width + 1, places.max() + 1)))
-        self._left = PerThread(lambda: (np.empty(room, np.uint8), *np.empty((2, room + 1), np.int32)))
+        self._left = PerThread(
+            lambda: (np.empty(room, np.uint8), np.empty(room + 1, np.int32), np.empty(room, np.int32))
+        )
 
     def split(self, block: Array) -> tuple[Array, dict[int, pa.Array]]:
         """The numbers, valid until this thread's next call, and the columns of text."""

@@ -42,7 +42,7 @@ class TextTable(Table):
         header = list(layout.header or [""] * layout.width)
         has_index = not header[0] and all(header[1:]) and len(header) > 1  # as pandas and R write it
         names = distinct_names(["index", *header[1:]] if has_index else header)
-        kinds = [column.kind for column in first.columns] if first else ["empty"] * len(names)
+        kinds: list[Any] = [column.kind for column in first.columns] if first else ["empty"] * len(names)
         columns = [
             Column(name, _kind(cells) if kind == "empty" else kind)
             for name, kind, cells in zip(names, kinds, rows.columns, strict=True)
