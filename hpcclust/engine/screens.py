@@ -191,9 +191,9 @@ class _Precision:
 
     def _new_codebook(self) -> Codebook:
         n_chunks = -(-self._packed.points.shape[1] // CHUNK)
-        # Rounding can lengthen a chunk by 4, and the product of two lengths must fit the tile's sums.
-        longest = min(32000, math.sqrt(2**31 / n_chunks) - 6)
-        of_rows, of_centers = ((127, 200), (64, 156)) if self._in_bytes else ((32000, longest),) * 2
+        # Rounding can lengthen half a chunk by 3, and the product of two lengths must fit the tile's sums.
+        longest = min(32000, math.sqrt(2**30 / n_chunks) - 4)
+        of_rows, of_centers = ((127, 234), (64, 135)) if self._in_bytes else ((32000, longest),) * 2
         return Codebook(
             self._in_bytes,
             row_limits=np.array(of_rows, np.float32) ** -2,

@@ -91,9 +91,9 @@ def integer_tile(
 ) -> Any:
     """As `product_tile`, on words of two int16 or, if `in_bytes`, of four bytes.
 
-    Bytes of the panel are at most 64 in magnitude, so that no pair of products saturates. The sum of
-    |products| over a CHUNK must fit an int16. offsets[chunk, half, lane] cancels ROW_BIAS for the first
-    and the second pair of bytes in each word.
+    Bytes of the panel are at most 64 in magnitude, so that no pair of products saturates. The first and
+    the second pair of bytes in each word form two halves, whose sums over a CHUNK must each fit an int16.
+    offsets[chunk, half, lane] cancels ROW_BIAS.
     """
     tile = types.UniTuple(Vector(types.int32, LANES), HEIGHT)
 
@@ -102,7 +102,7 @@ def integer_tile(
         offset_pointer = address(context, builder, offsets, args[3], args[4])
 
         def sum_chunk(first: Any, last: Any, low: Any, high: Any) -> list[Any]:
-            if "avx512vnni" in FEATURES:
+            if VECTOR_BITS == 512 and "avx512vnni" in FEATURES:
                 return operands.accumulate(builder.add(low, high), _add_bytes, first, last)
             # The 16-bit sums may wrap on the way, but end at their true values.
             sides = builder.bitcast(low, HALVES), builder.bitcast(high, HALVES)

@@ -1,7 +1,7 @@
 """Rows and centres as small integers, with what it takes to bound the error of their products.
 
 A point x becomes step * (codes + error). The step is the finest that keeps each code, and the length of
-each chunk of codes, within the limits under which `integer_tile` cannot overflow.
+each half of a chunk of codes, within the limits under which `integer_tile` cannot overflow.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from hpcclust.kernels.simd import convert, fma, lane_max, lane_sum, load, maximu
 from hpcclust.kernels.tiles import LANES
 
 ROUNDER = np.float32(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
+LOW_HALF = np.tile(np.array([1, 1, 0, 0], np.float32), LANES // 4)  # the first two bytes of each word
 SAFETY = np.float32(1.01)  # covers the rounding of the error bounds themselves
 
 
@@ -25,7 +26,7 @@ class Codebook(NamedTuple):
     """The centres in one precision. Per-centre arrays are padded to whole groups of panels."""
 
     in_bytes: bool
-    row_limits: Array  # 1 / the largest code^2, 1 / the largest squared length of a chunk
+    row_limits: Array  # 1 / the largest code^2, 1 / the largest squared length of half a chunk
     center_limits: Array
     words: Array  # [panel, word, lane]
     offsets: Array  # [panel, chunk, half, lane]
@@ -61,8 +62,8 @@ def gauge(points: Array, point: int, limits: Array) -> tuple[np.float32, np.floa
             square = part * part
             squares += square
             largest = maximum(square, largest)
-        length = lane_sum(squares)
-        norm, longest = norm + length, max(length, longest)
+        length, low = lane_sum(squares), lane_sum(squares * load(LOW_HALF, 0, LANES))
+        norm, longest = norm + length, max(max(low, length - low), longest)
     return norm, max(lane_max(largest) * limits[0], longest * limits[1]) + UNDERFLOW
 
 
