@@ -41,6 +41,21 @@ def summarize(data: Dataset, size: int, seed: int) -> Summary:
         rows, weights = data.take_weighted(indices)
         return Summary(rows[weights > 0], weights[weights > 0], indices[weights > 0])
 
+    return _joined(data.team.allgather(_draw(data, size, seed)))
+
+
+def spread_summary(data: Dataset, size: int, seed: int) -> Dataset:
+    """Collective. The sample that `summarize` draws from larger data, left on the ranks that hold it."""
+    mine = _draw(data, size, seed)
+    return Dataset.from_local(mine.rows, data.team).with_weights(mine.weights)
+
+
+def _joined(parts: list[Summary]) -> Summary:
+    return Summary(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+
+def _draw(data: Dataset, size: int, seed: int) -> Summary:
+    """This rank's part of the sample."""
     data.survey  # noqa: B018  (refuses NaN before the pilot computes with it)
     pilot, weights = data.take_weighted(random_rows(data, PILOT_ROWS, seed))
     nearest = NearestCenters(data, pilot[plus_plus(pilot, weights > 0, PILOT_CENTERS, seed)])
@@ -63,8 +78,8 @@ def summarize(data: Dataset, size: int, seed: int) -> Summary:
         weights = (block.weights[drawn] if data.is_weighted else 1) / chances[:count]
         return Summary(block.rows[drawn], weights, block.start + drawn)
 
-    parts = [part for of_rank in data.team.allgather(nearest.visit(draw)) for part in of_rank]
-    return Summary(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+    nothing = Summary(np.empty((0, data.n_columns), data.dtype), np.empty(0), np.empty(0, np.int64))
+    return _joined([nothing, *nearest.visit(draw)])
 
 
 def _sure_cost(histogram: Array, wanted: float) -> float:

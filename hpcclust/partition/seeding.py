@@ -1,4 +1,4 @@
-"""Starting centres for k-means, from a fixed number of passes and collectives whatever k is."""
+"""Starting centres for k-means, from two passes and a bounded number of collectives whatever k is."""
 
 import numpy as np
 
@@ -7,11 +7,12 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import unwatched
 from hpcclust.engine.means import NearestMeans
 from hpcclust.engine.plus_plus import plus_plus
-from hpcclust.engine.summary import summarize
+from hpcclust.engine.summary import spread_summary, summarize
 from hpcclust.kernels.seeding import merge_cheapest, try_swaps
 from hpcclust.parallel.streams import stream_key
 from hpcclust.partition.lloyd import Lloyd
 
+SAMPLE_ROWS = 16384
 SURPLUS_STEPS = 4
 SETTLING_STEPS = 40
 
@@ -21,9 +22,7 @@ def spread_centers(data: Dataset, n_clusters: int, seed: int) -> Array:
 
     k-means++ alone leaves some clusters without a centre and others with two, which Lloyd cannot undo.
     """
-    size = max(16384, 64 * n_clusters, min(data.n_rows // 16, 1024 * n_clusters))
-    is_small = data.team.size == 1 and data.n_rows <= size and not data.is_weighted
-    sample = data if is_small else summarize(data, size, seed).dataset()
+    sample = _sample(data, n_clusters, seed)
     few = summarize(sample, max(2048, 12 * n_clusters), stream_key(seed, "seeds"))
     surplus = max(n_clusters, min(24, sample.n_rows // 16))
     centers = few.rows[plus_plus(few.rows, few.weights, n_clusters + surplus, seed)].astype(np.float64)
@@ -36,6 +35,16 @@ def spread_centers(data: Dataset, n_clusters: int, seed: int) -> Array:
     if not sample_is_cheap:
         return centers
     return Lloyd(sample, centers).run(unwatched(sample.team), SETTLING_STEPS, 1e-3).centers
+
+
+def _sample(data: Dataset, n_clusters: int, seed: int) -> Dataset:
+    size = max(SAMPLE_ROWS, 64 * n_clusters)
+    if data.n_rows // 16 > SAMPLE_ROWS:  # so much work that no rank should repeat another's
+        size = max(size, min(data.n_rows // 16, 1024 * n_clusters))
+        return spread_summary(data, size, seed) if size < data.n_rows else data
+    if data.team.size == 1 and data.n_rows <= size and not data.is_weighted:
+        return data
+    return summarize(data, size, seed).dataset()
 
 
 def _reduced(means: Array, masses: Array, count: int, n_rows: int, seed: int) -> Array:

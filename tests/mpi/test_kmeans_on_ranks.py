@@ -20,6 +20,7 @@ def uneven_share(rows, comm):
     [
         ((10_007, 5, 7), np.float64, {}),
         ((70_001, 3, 9), np.float32, {"n_init": 2}),
+        ((300_001, 2, 33), np.float32, {}),
         ((3_001, 40, 20), np.float32, {"init": "random", "n_init": 2}),
     ],
 )
