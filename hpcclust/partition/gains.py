@@ -151,7 +151,7 @@ class Assignment:
                 tuple(self.nearest(block)), block.weights, key, block.start, *kept.get()
             )
         )
-        rows = merged(self.data.team.allgather(merged(list(kept) or [new_lists()])))[1]
+        rows = self.data.team.combine(merged(list(kept) or [new_lists()]), merged)[1]
         return rows[rows >= 0]
 
 
