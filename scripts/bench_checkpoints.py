@@ -82,9 +82,7 @@ def kills(folder):
     whole, resumed = hc.load_model(folder / "whole.h5"), hc.load_model(folder / "resumed.h5")
     for name in ("cluster_centers_", "labels_", "inertia_", "n_iter_", "n_evals_"):
         np.testing.assert_array_equal(getattr(resumed, name), getattr(whole, name))
-    print(
-        f"20 kills, {torn} during a write: same result. A job ended at most {max(endings):.2f} s after one"
-    )
+    print(f"20 kills, {torn} during a write: same result. A job ended at most {max(endings):.2f} s after one")
 
 
 def _saved_at(folder):

@@ -57,7 +57,9 @@ def passes(arguments):
     row_bytes = data.n_columns * data.dtype.itemsize
 
     hc.set_memory_limit("1T")
-    part = hc.Dataset.from_source(FirstRows(data.source, min(data.n_rows, IN_MEMORY_BYTES // row_bytes)), team)
+    part = hc.Dataset.from_source(
+        FirstRows(data.source, min(data.n_rows, IN_MEMORY_BYTES // row_bytes)), team
+    )
     time_passes(part, centers, 2)  # loads the kernels
     in_memory = np.array(time_passes(part, centers, arguments.passes)) * data.n_rows / part.n_rows
     del part
