@@ -18,7 +18,9 @@ def assert_truthful(walk, rows, weights):
     members = [labels == cluster for cluster in range(len(centers))]
     means = np.array([np.average(rows[member], axis=0, weights=weights[member]) for member in members])
     np.testing.assert_allclose(centers, means, rtol=1e-9, atol=1e-9)
-    assert walk.value == pytest.approx(weights @ np.square(rows - means[labels]).sum(axis=1), rel=1e-9, abs=1e-12)
+    assert walk.value == pytest.approx(
+        weights @ np.square(rows - means[labels]).sum(axis=1), rel=1e-9, abs=1e-12
+    )
 
 
 @given(

@@ -111,7 +111,7 @@ class IslandSearch(CentroidClusterer, MedoidRule):
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("\n    ...\n", _SHARED_PARAMETERS.rstrip(" "))
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def check_settings(self) -> Self:
         super().check_settings()
@@ -160,7 +160,7 @@ class IslandSearch(CentroidClusterer, MedoidRule):
         voyage = Voyage(
             **stage.once("search", lambda _: islands.run(searching, self._stops(problem))._asdict())
         )
-        vars(self).update(problem.refine(voyage.solutions, voyage.n_iter, stage.child("refining")))
+        self.__dict__.update(problem.refine(voyage.solutions, voyage.n_iter, stage.child("refining")))
         self.n_iter_, self.n_evals_, self.history_ = voyage.n_iter, voyage.n_evals, voyage.history
         self.converged_, self.stopped_by_ = voyage.converged, voyage.stopped_by
         self.notes_ += problem.notes + voyage.notes

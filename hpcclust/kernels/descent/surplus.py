@@ -22,7 +22,9 @@ def take_census(
         scratch.marked[cluster] = masses[cluster] == 0
     for row in range(len(partition.labels)):
         measure(points.coarse, np.uint32(row), table, scratch.distances)
-        newcomer = cheapest(scratch, partition.lightness[: n_stripes * STRIPE], 0.0, np.uint32(n_stripes * STRIPE))
+        newcomer = cheapest(
+            scratch, partition.lightness[: n_stripes * STRIPE], 0.0, np.uint32(n_stripes * STRIPE)
+        )
         own, weight = np.int64(partition.labels[row]), points.weights[row]
         if scratch.marked[own] or scratch.distances[newcomer] < partition.near[row]:
             for cluster, change in ((own, -weight), (n_own + np.int64(newcomer), weight)):
