@@ -58,6 +58,7 @@ def test_what_fits_is_kept_and_the_rest_is_read_once_in_whole_chunks():
 
 
 def test_rows_give_way_to_state():
+    hc.set_threads(1)  # each further thread may admit one block more
     rows = blobs(50_000, 4, 3)
     data = streamed(rows, rows.nbytes // 2)
     data.map(len)

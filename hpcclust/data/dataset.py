@@ -176,7 +176,9 @@ class Dataset:
 
     def _block_size(self) -> int:
         largest = min(MAX_BLOCK_ROWS, MAX_BLOCK_BYTES // (self.n_columns * self.dtype.itemsize))
-        balanced = -(-self.n_local // (1 if thread_count() == 1 else 4 * thread_count()))
+        # Equal blocks, the same number for each thread, leave none idle at the end of a pass.
+        per_thread = max(-(-self.n_local // max(1, largest * thread_count())), 4 if thread_count() > 1 else 1)
+        balanced = -(-self.n_local // (per_thread * thread_count()))
         return max(1, min(largest, max(balanced, MIN_BLOCK_VALUES // self.n_columns)))
 
     def map(self, work: Callable[[Block], T]) -> list[T]:
@@ -271,7 +273,8 @@ class Dataset:
         all_rows, all_weights = zip(*self.team.allgather((rows, weights)), strict=True)
         return np.concatenate(all_rows)[order], np.concatenate(all_weights)[order]
 
-    def _block_at(self, start: int, stop: int) -> Block:
+    def block_at(self, start: int, stop: int) -> Block:
+        """Some of this rank's rows, by their numbers in the whole input, as a block without state."""
         span = slice(start - self.start, stop - self.start)
         rows = self._stream.read(start, stop) if self._stream else self._rows[span]
         return Block(start, rows, self._weights[span], remembers=False)
@@ -291,7 +294,7 @@ class _Derived:
     def read(self, start: int, out: Array) -> None:
         for first in range(0, len(out), self._data.block_rows):
             part = out[first : first + self._data.block_rows]
-            part[:] = self._function(self._data._block_at(start + first, start + first + len(part)))
+            part[:] = self._function(self._data.block_at(start + first, start + first + len(part)))
 
 
 def _note_streaming(data: Dataset) -> None:

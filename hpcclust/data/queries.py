@@ -7,7 +7,6 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.data.spill import pieces
 from hpcclust.errors import InputError
 from hpcclust.kernels.survey import hash_rows
 from hpcclust.parallel.streams import generator, row_uniforms, stream_key
@@ -26,7 +25,7 @@ def top_rows(data: Dataset, count: int, score: Callable[[Block], Array]) -> Arra
         return scores[order], indices[order]
 
     mine = best_of(data.map(lambda block: best_of([(score(block), np.arange(block.start, block.stop))])))
-    return best_of(data.team.allgather(mine))[1]
+    return data.team.combine(mine, best_of)[1]
 
 
 def random_rows(data: Dataset, count: int, seed: int) -> Array:
@@ -71,11 +70,3 @@ def require_distinct(data: Dataset, n_clusters: int) -> None:
         raise InputError(
             f"{n_clusters} clusters were asked for, but there are only {distinct} distinct rows{counted}"
         )
-
-
-def cluster_sizes(data: Dataset, labels: Array, n_clusters: int) -> Array:
-    """The number of rows in each cluster, given this rank's labels. Rows labelled -1 count in none."""
-    sizes = np.zeros(n_clusters + 1, np.int64)
-    for _, piece in pieces(labels):
-        sizes += np.bincount(piece + 1, minlength=n_clusters + 1)
-    return data.team.allreduce(sizes[1:])

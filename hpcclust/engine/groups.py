@@ -48,7 +48,7 @@ def grouped_sums(data: Dataset, work: Callable[[Block], Array], size: int, group
 
     def visit(first: int) -> None:
         data.team.poll()
-        cut(data._block_at(max(first, data.start), min(first + group_rows, data.stop)))
+        cut(data.block_at(max(first, data.start), min(first + group_rows, data.stop)))
 
     if data.is_streamed:
         data.map(cut)

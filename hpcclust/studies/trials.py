@@ -8,7 +8,7 @@ from sklearn.base import clone
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.data.queries import cluster_sizes
+from hpcclust.data.sample import label_counts
 from hpcclust.engine.driver import State, working_clock
 from hpcclust.engine.estimator import Clusterer
 from hpcclust.engine.nearest import NearestCenters, row_costs
@@ -176,7 +176,7 @@ def sum_of_squares(data: Dataset, labels: Array, n_clusters: int) -> float:
         mine = labels[data.span(block)]
         total.add(row_costs(block, means, np.where(mine < 0, fallback, mine).astype(np.int32)))
 
-    if cluster_sizes(data, labels, n_clusters).sum() == data.n_rows:
+    if label_counts(labels, n_clusters, data.team).sum() == data.n_rows:
         data.map(lambda block: measure(block, np.zeros(1)))
     else:
         filled = np.flatnonzero(masses) if masses.any() else np.arange(n_clusters)

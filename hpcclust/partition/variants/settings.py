@@ -6,7 +6,8 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
-from hpcclust.data.queries import cluster_sizes, require_distinct
+from hpcclust.data.queries import require_distinct
+from hpcclust.data.sample import label_counts
 from hpcclust.engine.driver import Stage
 from hpcclust.engine.estimator import Labeller
 from hpcclust.engine.labelled import stored_labels
@@ -70,7 +71,7 @@ def fit(model: Any, known: Any, data: Dataset, stage: Stage, seed: int) -> Label
     if model.trim:
         model.outlier_cost_ = best["limit"]
     labels = space.per_row(variant.assign(space, best, settled=True).labels, np.int32)
-    sizes = cluster_sizes(data, labels, model.n_clusters)
+    sizes = label_counts(labels, model.n_clusters, data.team)
     if model.trim:
         model.notes_.append(f"{data.n_rows - sizes.sum():,} rows were trimmed as outliers, and have label -1")
     if n_empty := np.count_nonzero(sizes == 0):
