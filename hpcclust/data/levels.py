@@ -1,5 +1,6 @@
 """Columns of categories as codes, with one encoding for all ranks."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -62,4 +63,14 @@ def lookalikes(names: Iterable[str]) -> list[str]:
 def encode(cells: Array, codes: Mapping[str, int]) -> Array:
     """Each cell's code. A blank is NaN unless it has a code."""
     spellings, positions = _factorize(cells)
+    if unseen := [name for name in spellings if name and name not in codes and _plain(name)]:
+        # Another format may spell the same number otherwise: 1234, 01234 or 1234.0.
+        by_number = {_plain(name): code for name, code in codes.items()}
+        codes = {**codes, **{name: by_number.get(_plain(name), UNSEEN) for name in unseen}}
     return np.array([codes.get(name, UNSEEN if name else np.nan) for name in spellings], float)[positions]
+
+
+def _plain(name: str) -> str | None:
+    """The digits of a whole number, without padding."""
+    match = re.fullmatch(r"0*([1-9][0-9]*|0)(\.0+)?", name)
+    return match[1] if match else None

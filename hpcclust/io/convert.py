@@ -7,6 +7,7 @@ import json
 import logging
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -20,15 +21,16 @@ import pyarrow.compute as pc
 from hpcclust.arrays import Array
 from hpcclust.data.options import Options
 from hpcclust.data.selection import listed, select
-from hpcclust.data.table import Table, piece_rows, pieces
+from hpcclust.data.table import Table, as_texts, piece_rows, pieces
 from hpcclust.errors import InputError
 from hpcclust.io import plain_text
 from hpcclust.io.conventions import CONVERTED
 from hpcclust.io.load import format_of, open_table
+from hpcclust.io.numbers import Notation
 from hpcclust.io.output import PathLike, draft_of
 from hpcclust.io.parts import expand_paths
 from hpcclust.io.results import stamp_format
-from hpcclust.io.text import TextReader, TextTable
+from hpcclust.io.text import PROBED_CELLS, TextReader, TextTable
 from hpcclust.kernels.delimited import EMPTY, IGNORED, TEXT
 from hpcclust.parallel.threads import thread_count
 from hpcclust.parallel.world import team_for
@@ -39,6 +41,8 @@ CHUNK_BYTES = 1 << 20
 LARGE_BYTES = 1 << 24  # of text that is worth loading a kernel for
 FLUSHED_PIECES = 16
 MAX_THREADS = 4  # one thread splits the text, and cannot keep more than these busy
+CODE = re.compile(r"0[0-9]+|[0-9]{16,}")  # digits that a float would not give back
+MAX_PROBED_COLUMNS = 1000
 Piece = Callable[[], tuple[Table, int, int]]  # makes a table, and gives the range of its rows to take
 
 
@@ -136,6 +140,21 @@ class _Strings(NamedTuple):
         return cls(lengths, np.frombuffer(joined.buffers()[2] or b"", np.uint8, lengths.sum()))
 
 
+def _codes_among(table: Table, numeric: list[int]) -> set[int]:
+    """Columns such as postcodes or long ids, which a later fit may need digit for digit."""
+    if table.is_plain or len(numeric) > MAX_PROBED_COLUMNS:
+        return set()
+    if isinstance(table, TextTable) and table.layout.notation == Notation(",", is_grouped=True):
+        return set()  # kept as text, a later 1.234 would lose its thousands
+    count = min(table.n_rows, PROBED_CELLS)
+    probes = {at: list(filter(None, as_texts(table.cells(at, 0, count)))) for at in numeric}
+    return {
+        at
+        for at, cells in probes.items()
+        if any(map(CODE.fullmatch, cells)) and all(map(str.isdecimal, cells))
+    }
+
+
 class _Writer:
     """The numbers to cluster go to /points, and each other column that is kept to a dataset of its own."""
 
@@ -146,8 +165,10 @@ class _Writer:
         features, categorical, roles, _ = select(table, dataclasses.replace(options, keep_text=True))
         columns, texts = table.columns, {at for at in categorical if table.columns[at].kind == "text"}
         asked = select(table, options).categorical if options.categorical else set()
-        self.points = [at for at in features if at not in categorical]
-        self._others = sorted({*categorical, *roles.values()} - set(self.points))
+        numeric = [at for at in features if at not in categorical]
+        codes = _codes_among(table, numeric)
+        self.points = [at for at in numeric if at not in codes]
+        self._others = sorted({*categorical, *codes, *roles.values()} - set(self.points))
         self._weights = roles.get("weights")
         self._unwritten = (
             [] if options.columns else [at for at, each in enumerate(columns) if each.kind != "number"]

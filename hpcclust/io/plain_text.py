@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from hpcclust.arrays import Array
-from hpcclust.io.text import TOTAL
+from hpcclust.io.text import AVERAGE, TOTAL
 from hpcclust.io.text_layout import Text, TextLayout
 from hpcclust.kernels.delimited import TEXT, split_lines
 from hpcclust.parallel.threads import PerThread
@@ -39,7 +39,8 @@ def blocks(text: Text, layout: TextLayout) -> Iterator[Array]:
                 raise Irregular
             rest = tail[cut + 1 :]
             yield block[: size - len(rest)]
-    if TOTAL.search(tail.rstrip().rpartition(b"\n")[2].decode(errors="replace")):
+    last_line = tail.rstrip().rpartition(b"\n")[2].decode(errors="replace")
+    if TOTAL.search(last_line) or AVERAGE.search(last_line):
         raise Irregular
     block[size] = ord("\n")
     yield block[: size + 1]

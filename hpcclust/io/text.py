@@ -30,6 +30,7 @@ MAX_NODE_BYTES = 1 << 32  # of the copies that the ranks of one node hold
 MAX_WORKBOOK_BYTES = 1 << 30  # unpacked
 PROBED_CELLS = 200
 TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt)\W*", re.IGNORECASE)
+AVERAGE = re.compile(r"(average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\W*", re.IGNORECASE)
 
 
 class TextTable(Table):
@@ -230,11 +231,15 @@ class TextReader:
             first_row += len(rows)
 
     def _require_no_totals(self, last: TextTable, is_whole: bool) -> None:
-        """Refuse a last row that is called a total, or that adds up the others."""
+        """Refuse a last row that is called a total or an average, or that adds up the others."""
         if self._footer is not None or (is_whole and last.n_rows < 4):
             return
         row, columns = last.n_rows - 1, range(len(last.columns))
-        is_total = any(TOTAL.fullmatch(last.cells(column, row, row + 1)[0]) for column in columns[:3])
+        ends = [last.cells(column, max(0, row - PROBED_CELLS), row + 1) for column in columns[:3]]
+        # Where other rows say "average" too, it is a rating.
+        is_total = any(
+            TOTAL.fullmatch(name) or (AVERAGE.fullmatch(name) and name not in above) for *above, name in ends
+        )
         if not is_total and is_whole:
             numeric = [column for column in columns if last.columns[column].kind == "number"][:4]
             last.numbers(numeric, 0, values := np.empty((last.n_rows, len(numeric))))

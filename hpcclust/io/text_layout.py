@@ -6,13 +6,15 @@ import itertools
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from hpcclust.data.options import Options
+from hpcclust.data.table import as_numbers
 from hpcclust.errors import InputError
 from hpcclust.io.numbers import Notation, is_blank, is_number, is_numeric, notation_of
 
@@ -20,6 +22,7 @@ MAX_TEXT_COLUMNS = 20_000
 MAX_LINE_LENGTH = 1 << 22
 MAX_TITLE_LINES = 30
 PROBED_ROWS = 20
+AXIS_STEPS = 7  # so many in one direction are hardly chance
 HEAD_LINES, HEAD_LENGTH = 1000, 1 << 19
 SNIFFED_LINES, SNIFFED_LENGTH = 100, 1 << 15
 SNIFFING = """quote='"', comment='', ignore_errors=true, auto_type_candidates=['DOUBLE']"""
@@ -217,11 +220,17 @@ def _checked(
 
 
 def _confirm_header(text: Text, has_header: bool, rows: list[Record]) -> bool:
-    """A row of numbers is no header. If it may be one of years or of column numbers, the user must say."""
+    """A row of numbers is no header. The user must say if it may hold years or an axis, or if names recur."""
     first, below = rows[0].cells, [row.cells for row in rows[1:50] if len(row.cells) == len(rows[0].cells)]
     numeric = [at for at in range(min(len(first), 200)) if is_numeric(cells[at] for cells in below)]
     tops = [first[at] for at in numeric if not is_blank(first[at])]
+    doubt = InputError(
+        f"{text.line(rows[0].line)} may be column names or data: pass --header yes or --header no"
+    )
     if not tops:
+        n_recurring = sum(any(cells[at] == name for cells in below) for at, name in enumerate(first) if name)
+        if has_header and not numeric and 2 * n_recurring >= len(first):
+            raise doubt
         return has_header and (bool(numeric) or not all(map(is_number, first)))
     if not any(map(is_number, tops)):
         return not all(is_numeric([top]) for top in tops)
@@ -241,9 +250,17 @@ def _confirm_header(text: Text, has_header: bool, rows: list[Record]) -> bool:
         have_decimals = len(below) > 1 and not any(
             cell.lstrip("-").isdecimal() for each in columns for cell in each
         )
-        is_doubtful, has_header = ascend and (are_years or have_decimals), False
+        has_corner = not first[0] and numbers == list(range(len(first) - 1))  # as pandas writes an array
+        is_axis = _is_axis(tops) and 10 * sum(map(_is_axis, zip(*columns, strict=True))) < len(below)
+        is_doubtful, has_header = is_axis or (ascend and (are_years or have_decimals or has_corner)), False
     if is_doubtful:
-        raise InputError(
-            f"{text.line(rows[0].line)} may be column names or data: pass --header yes or --header no"
-        )
+        raise doubt
     return has_header
+
+
+def _is_axis(cells: Sequence[str]) -> bool:
+    """Whether numbers run like wavelengths or column numbers: in even steps, or many in one direction."""
+    steps = np.diff(as_numbers(np.array([cell.replace(",", ".") for cell in cells], object)))
+    if len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    return len(steps) >= AXIS_STEPS or np.allclose(steps, steps[0], atol=0)
