@@ -28,6 +28,14 @@ def timeless(rows):
     return [{key: value for key, value in row.items() if key != "seconds"} for row in rows]
 
 
+@pytest.mark.parametrize("metric", ["manhattan", "cosine"])
+def test_kmeans_under_another_metric_is_judged_by_squares_and_is_no_baseline(metric):
+    comparison = hc.compare(ROWS, {"other": hc.KMeans(metric=metric)}, 1, **QUICK)
+    table = {row["method"]: row for row in comparison.table}
+    assert table["other"]["best"] == pytest.approx(np.square(ROWS - ROWS.mean(axis=0)).sum())
+    assert (table["other"]["verdict"], table["kmeans"]["verdict"]) == ("same", "baseline")
+
+
 def test_the_table_sums_up_the_runs_and_ranks_them_against_restarts():
     rows = np.random.default_rng(0).random((300, 2))
     excellent = hc.CuckooSearch(60, max_iter=5, random_state=0).fit(rows).cluster_centers_
@@ -199,6 +207,8 @@ def test_the_command_gives_what_python_gives(command, capsys):
         ("--methods ant", "pass -k"),
         ("-k 3 --methods bees", "'bees' in --methods"),
         ("-k 3 --methods ant:fast", "NAME=VALUE"),
+        ("-k 3 --methods ant:time_limit=5", "set it by --time-limit"),
+        ("-k 3 --methods kmeans:n_clusters=5", "set it by -k"),
         ("-k 3 --linkage ward", "--linkage applies to none"),
         ("-k 3 -o in.csv", "also an input"),
         ("-k 3 -o a.csv --runs a.csv", "the same file"),

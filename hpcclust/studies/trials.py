@@ -28,7 +28,9 @@ class Budget(NamedTuple):
     max_evals: int | None
 
     def __str__(self) -> str:
-        return f"{self.time_limit:g} s" if self.time_limit else f"{self.max_evals:,} evaluations"
+        if self.time_limit:
+            return f"{self.time_limit:g} s"
+        return f"{self.max_evals:,} evaluation{'s' * (self.max_evals != 1)}"
 
 
 class Entry(NamedTuple):
@@ -69,7 +71,7 @@ class Entry(NamedTuple):
         settings, usual = self.estimator.get_params(), type(self.estimator)().get_params()
         free = {"n_clusters", "metric", "categorical", "random_state"}
         is_usual = all(np.array_equal(settings[name], usual[name]) for name in usual.keys() - free)
-        return is_usual and method_name(self.estimator) == self.measure.split()[0]
+        return is_usual and self.minimises_measure and method_name(self.estimator) == self.measure.split()[0]
 
     @property
     def minimises_measure(self) -> bool:
@@ -78,7 +80,7 @@ class Entry(NamedTuple):
             return True
         if self.is_search:
             return (method, settings["variant"]) != ("ant", "published")
-        return method == "kmeans" and not settings.get("trim")
+        return method == "kmeans" and settings["metric"].endswith("euclidean") and not settings["trim"]
 
 
 class Contest(NamedTuple):

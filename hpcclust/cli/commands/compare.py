@@ -25,6 +25,12 @@ if TYPE_CHECKING:
     from hpcclust.studies.comparison import Comparison
 
 BUDGETS = ("time_limit", "max_evals")
+COMMON = {
+    "n_clusters": "-k",
+    "random_state": "--seed",
+    "time_limit": "--time-limit",
+    "max_evals": "--max-evals",
+}
 PLOT_FORMATS = ("png", "svg", "pdf")
 MOST_CLASSES_SHOWN = 12
 TITLES = {
@@ -110,6 +116,8 @@ def _methods(arguments: argparse.Namespace) -> dict[str, Clusterer]:
         known = resolve(METHODS[method])().get_params()
         chosen = _own_settings(own)
         chosen.set = [(name, value) for name, value in shared.items() if name in known] + chosen.set
+        if name := next((name for name, _ in chosen.set if name in COMMON), None):
+            raise InputError(f"{name} is the same for all methods of a comparison; set it by {COMMON[name]}")
         takes_k = "n_clusters" in known and "distance_threshold" not in dict(chosen.set)
         # Any k will do here: `compare` sets each in turn.
         k = 2 if takes_k and arguments.k is not None else None
