@@ -109,6 +109,12 @@ def test_units_do_not_matter(factor):
     assert scaled.n_iter_ == model.n_iter_
 
 
+def test_empty_clusters_are_not_refilled_with_copies_of_one_row():
+    rows = np.repeat(np.random.default_rng(0).normal(size=(60, 2)), 70, axis=0)
+    model = hc.KMeans(60, init=np.zeros((60, 2)), max_iter=10).fit(rows)
+    assert model.converged_ and len(set(model.labels_)) == 60
+
+
 def test_as_many_clusters_as_distinct_rows():
     rows = np.vstack([np.zeros((50_000, 2)), blobs(39, 2, 3)])
     for init in ("k-means++", "random"):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hpcclust.arrays import Array
-from hpcclust.data.block import Block
+from hpcclust.data.block import Block, read_only
 from hpcclust.data.dataset import Dataset
 from hpcclust.errors import InputError
 from hpcclust.kernels.survey import hash_rows
@@ -28,6 +28,31 @@ def top_rows(data: Dataset, count: int, score: Callable[[Block], Array]) -> Arra
     return data.team.combine(mine, best_of)[1]
 
 
+def top_distinct_rows(data: Dataset, count: int, score: Callable[[Block], Array]) -> Array:
+    """The values of the rows that `top_rows` finds, passing over copies of a better one."""
+    rows = data.take(top_rows(data, count, score))
+    if len(np.unique(_hashes(rows))) == count:
+        return rows
+
+    def best_of(parts: list[tuple[Array, ...]]) -> tuple[Array, ...]:
+        nothing = np.empty(0), np.empty(0, np.int64), np.empty(0, np.uint64)
+        scores, indices, hashes = (np.concatenate(field) for field in zip(nothing, *parts, strict=True))
+        order = np.lexsort((indices, -scores))
+        kept = order[np.sort(np.unique(hashes[order], return_index=True)[1])[:count]]
+        return scores[kept], indices[kept], hashes[kept]
+
+    def of_block(block: Block) -> tuple[Array, ...]:
+        return best_of([(score(block), np.arange(block.start, block.stop), _hashes(block.rows))])
+
+    return data.take(best_of(data.team.allgather(best_of(data.map(of_block))))[1])
+
+
+def _hashes(rows: Array) -> Array:
+    hashes = np.empty(len(rows), dtype=np.uint64)
+    hash_rows(read_only(rows), hashes)
+    return hashes
+
+
 def random_rows(data: Dataset, count: int, seed: int) -> Array:
     """The numbers of up to `count` different rows, drawn with odds in proportion to their weights."""
     if not data.is_weighted:
@@ -46,9 +71,7 @@ def count_distinct(data: Dataset, enough: int) -> int:
         # A few rows nearly always settle it, so the slices start small.
         start, size = 0, 2 * enough
         while start < len(block) and len(found) < enough:
-            rows = block.rows[start : start + size]
-            hashes = np.empty(len(rows), dtype=np.uint64)
-            hash_rows(rows, hashes)
+            hashes = _hashes(block.rows[start : start + size])
             if data.is_weighted:
                 hashes = hashes[block.weights[start : start + size] > 0]
             found.update(np.unique(hashes)[:enough].tolist())

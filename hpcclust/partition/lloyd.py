@@ -7,7 +7,7 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.data.queries import top_rows
+from hpcclust.data.queries import top_distinct_rows
 from hpcclust.engine.driver import Stage, State, Step
 from hpcclust.engine.means import NearestMeans
 from hpcclust.engine.nearest import row_costs
@@ -66,10 +66,12 @@ class Lloyd:
         return within if within > CANCELLATION * self._scatter else self.nearest.objective(means)
 
     def _refilled(self, means: Array, empty: Array) -> Array:
-        """The means, with the centres of empty clusters put on the rows that cost most."""
+        """The means, with the centres of empty clusters put on the distinct rows that cost most."""
 
         def costs(block: Block) -> Array:
             return row_costs(block, means, self.nearest.assign(block).labels)
 
-        means[empty] = self.data.take(top_rows(self.data, int(empty.sum()), costs))
+        # A seeding sample may have fewer distinct rows than there are empty clusters.
+        rows = top_distinct_rows(self.data, int(empty.sum()), costs)
+        means[empty] = np.resize(rows, means[empty].shape)
         return means

@@ -59,6 +59,16 @@ def test_more_ranks_than_rows(mpi_tmp_path):
     assert first == second != third
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_copies_on_different_ranks_refill_one_cluster(comm, metric):
+    rows = np.tile(blobs(40, 2, 3), (50, 1))
+    settings = {"n_clusters": 40, "init": np.zeros((40, 2)), "max_iter": 10, "metric": metric}
+    data = hc.Dataset.from_local(uneven_share(rows, comm))
+    model = hc.KMeans(**settings).fit(data)
+    assert model.inertia_ == pytest.approx(0)
+    assert_same_bits(model, hc.KMeans(**settings).fit(rows), data)
+
+
 def test_empty_clusters_are_refilled_alike():
     rows = np.repeat(blobs(50, 2, 3), 4, axis=0)
     start = np.vstack([rows[:1], np.full((4, 2), 1e6)])

@@ -9,7 +9,7 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.data.queries import top_rows
+from hpcclust.data.queries import top_distinct_rows
 from hpcclust.engine.driver import Stage, State, Step, unwatched
 from hpcclust.engine.summary import Summary, summarize
 from hpcclust.parallel.streams import stream_key
@@ -149,7 +149,7 @@ class Variant:
         centers, empty = geometry.best_centers(assignment.labels)
         settled = abs(state["objective"] - objective) * centers.size < self.tol * objective
         if empty.any():
-            costliest = geometry.data.take(top_rows(geometry.data, int(empty.sum()), assignment.costs))
+            costliest = top_distinct_rows(geometry.data, int(empty.sum()), assignment.costs)
             centers[empty] = geometry.as_centers(np.resize(costliest, centers[empty].shape))
         moved = {"centers": centers, "assigned_to": state["centers"], "objective": objective}
         moved |= {"limit": assignment.limit, "linked": assignment.linked}
