@@ -218,3 +218,9 @@ def test_command_line(tmp_path, capsys):
     model = hc.KMedoids(3, metric="manhattan", random_state=2).fit(rows)
     assert json.loads(capsys.readouterr().out)["objective"] == model.inertia_
     np.testing.assert_array_equal(hc.load_model(result).medoid_indices_, model.medoid_indices_)
+
+
+def test_build_takes_no_row_twice_when_nothing_is_gained():
+    costs = np.add.outer(np.arange(9.0), np.arange(9.0))
+    model = hc.KMedoids(3, metric="precomputed", algorithm="pam").fit(costs)
+    assert model.medoid_indices_.tolist() == [0, 1, 2]

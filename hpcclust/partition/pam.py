@@ -47,6 +47,7 @@ def build(data: Dataset, metric: str, n_clusters: int, stage: Stage) -> Array:
         swaps, least, best = Swaps(data, metric, state["indices"]), np.inf, -1
         for candidates in swaps.all_candidates():
             adding = swaps.current.gains(candidates).adding
+            adding[np.isin(candidates.indices, swaps.indices)] = np.inf  # else it could win a tie at 0
             if adding.min() < least:
                 least, best = adding.min(), candidates.indices[adding.argmin()]
         return Step({"indices": np.append(state["indices"], best)}, {"objective": swaps.objective + least})
