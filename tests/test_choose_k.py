@@ -133,6 +133,25 @@ def test_a_checkpoint_resumes_without_repeating_finished_fits(tmp_path, sample_s
     np.testing.assert_array_equal(hc.load_model(tmp_path / "best.h5").labels_, whole.model.labels_)
 
 
+def test_a_resumed_choice_keeps_linked_rows_together(tmp_path):
+    for _ in ("first", "resumed"):
+        with hc.checkpointed(tmp_path / "state.h5"):
+            choice = hc.choose_k(hc.KMeans(must_link=[[0, 3]], random_state=0), five_groups(), [4, 5])
+        assert choice.model.labels_[0] == choice.model.labels_[3]
+
+
+def test_a_perfect_fit_has_the_best_variance_ratio():
+    copies, options = np.repeat(five_groups(4), 9, axis=0), {"criterion": "calinski_harabasz"}
+    assert hc.choose_k(hc.KMeans(random_state=0), copies, [2, 3, 4], **options).best_k == 4
+    assert np.isnan(hc.choose_k(hc.KMeans(random_state=0), five_groups(4), [2, 4], **options).scores[4])
+
+
+def test_too_few_distinct_rows_are_noticed_before_any_fit(monkeypatch):
+    monkeypatch.setattr(hc.KMeans, "_fit", lambda *_: pytest.fail("a fit began"))
+    with pytest.raises(hc.InputError, match="6 clusters .* only 4 distinct"):
+        hc.choose_k(hc.KMeans(), np.repeat(five_groups(4), 9, axis=0), range(2, 7))
+
+
 @pytest.mark.parametrize(
     ("estimator", "ks", "options", "message"),
     [

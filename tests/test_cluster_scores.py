@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn import metrics
 from support import blobs
 from test_metrics import COMPUTED, scipy_distances
@@ -126,3 +127,8 @@ def test_an_estimate_that_was_not_asked_for_is_announced(monkeypatch, caplog):
 def test_bad_input(labels, options, message):
     with pytest.raises(hc.InputError, match=message):
         hc.silhouette_score(blobs(6, 2, 2), labels, **options)
+
+
+def test_a_sparse_matrix_is_refused_by_name():
+    with pytest.raises(hc.InputError, match="sparse"):
+        hc.silhouette_score(sparse.csr_array(np.eye(4)), [0, 0, 1, 1])

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from hpcclust.arrays import Array
 from hpcclust.data.columns import source_of
 from hpcclust.data.dataset import Dataset
+from hpcclust.data.queries import require_distinct
 from hpcclust.engine.driver import Stage, State, Step, stage_for_fit
 from hpcclust.engine.estimator import Clusterer
 from hpcclust.engine.metrics import check_metric
@@ -81,6 +82,8 @@ def choose_k(
         return Step({"table": table, "best": best}, {}, batch[-1] == wanted[-1])
 
     weighted = fits.data.with_weights(sample_weight)
+    if isinstance(estimator, Clusterer):
+        require_distinct(weighted, wanted[-1])  # now, and not after all the smaller k
     with stage_for_fit(team) as stage:
         asked = {"ks": wanted, "criterion": criterion, "scoring metric": metric, "sample_size": size}
         seed = stage.begin_fit(weighted, fits.settings | asked, fits.random_state)
@@ -88,7 +91,9 @@ def choose_k(
         state = stage.iterate(lambda: start, step, -(-len(wanted) // together)).state
         table = {name: state["table"][name] for name in COLUMNS}
         if (best_k := _best_k(table, criterion)) is None:
-            raise InputError("every fit put all rows in one cluster, so there is nothing to score")
+            raise InputError(
+                "every fit put all rows together or each row alone, so there is nothing to score"
+            )
         model = fits.kept or fits.restored(best_k, seed, state["best"])
         if isinstance(model, Clusterer) and not hasattr(model, "sample_"):
             model.sample_ = model._draw_sample(fits.data, model.labels_, with_medoids=True)._asdict()
@@ -171,8 +176,14 @@ class _Fits:
         names = [name for name in vars(model) if name.endswith("_") and name != "labels_"]
         return {name: _packed(getattr(model, name)) for name in names} if self._is_ours else {}
 
+    def _is_constrained(self) -> bool:
+        """Whether pairs or known labels may hold rows in other clusters than `predict` gives them."""
+        source = source_of(self.data)
+        has_pairs = any(self.settings.get(name) is not None for name in ("must_link", "cannot_link"))
+        return has_pairs or bool(source and "known" in source.roles)
+
     def restored(self, k: int, seed: int, stored: State) -> Any:
-        if not self._is_ours:
+        if not self._is_ours or self._is_constrained():
             return self._fitted(k, seed)
         model, data = self._unfitted(k, seed), self.data
         vars(model).update(
@@ -222,9 +233,10 @@ def _scored(
         scores = dict(zip(SILHOUETTES, found[:4], strict=True))
         if metric != "precomputed":
             spread = Spread(labellings[place])
-            scores.update(
-                calinski_harabasz=spread.calinski_harabasz(), davies_bouldin=spread.davies_bouldin()
-            )
+            # Clusters of copies are a perfect fit, unless every row is merely alone.
+            has_copies = labellings[place].sizes.max() > 1
+            scores["calinski_harabasz"] = spread.calinski_harabasz(np.inf if has_copies else np.nan)
+            scores["davies_bouldin"] = spread.davies_bouldin()
         for name, score in scores.items():
             table[name][place] = score
     return table

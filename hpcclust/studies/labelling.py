@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
@@ -14,6 +15,8 @@ from hpcclust.errors import InputError
 
 def scored_rows(X: Any, metric: str = "euclidean") -> Dataset:
     """Collective. An array or Dataset as checked rows."""
+    if issparse(X):
+        raise InputError("sparse matrices are not supported: pass X.toarray()")
     if metric == "hamming" and not isinstance(X, Dataset) and has_text(X):
         X = encoded(X)[0]
     data = X if isinstance(X, Dataset) else Dataset.private(X)

@@ -58,9 +58,9 @@ class Spread:
             worst[part] = ((self._radii[part, None] + self._radii) / gaps).max(axis=1)
         return float(worst.mean())
 
-    def calinski_harabasz(self) -> float:
+    def calinski_harabasz(self, without_spread: float = 1.0) -> float:
         if self._within == 0:
-            return 1.0
+            return without_spread
         offsets = self._means - self._means[0]
         offsets -= np.average(offsets, axis=0, weights=self._sizes)
         between, k = (self._sizes[:, None] * offsets**2).sum(), len(self._sizes)
