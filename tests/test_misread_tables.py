@@ -40,9 +40,12 @@ def test_a_row_of_averages_is_refused_but_a_rating_is_not(tmp_path):
     assert hc.load(table(tmp_path, "rating,b,c\n", "Average,{j},{k}")).n_rows == 8
 
 
-def test_convert_keeps_the_digits_of_ids_and_postcodes(tmp_path):
+@pytest.mark.parametrize("large_bytes", [0, 1 << 24])
+def test_convert_keeps_the_digits_of_ids_and_postcodes(tmp_path, monkeypatch, large_bytes):
+    monkeypatch.setattr("hpcclust.io.convert.LARGE_BYTES", large_bytes)
     path = table(tmp_path, "id,zip,x\n", "900719925474099{i}1,0{j}234,{k}")
-    hc.convert(path, converted := tmp_path / "table.h5")
+    converted = tmp_path / "table.h5"
+    assert hc.convert(path, converted) == (8, 3)
     np.testing.assert_array_equal(hc.load(converted).local_rows(), hc.load(path).local_rows())
     data = hc.load(converted, id="id", categorical=["zip"])
     assert list(data.source.ids(0, 2)) == ["90071992547409911", "90071992547409921"]

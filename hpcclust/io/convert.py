@@ -82,11 +82,11 @@ def _convert(paths: list[Path], draft: Path, options: Options) -> tuple[int, int
         ):
             try:
                 _pump(writer, writer.plain_parser(table), plain_text.blocks(table.text, table.layout), draft)
-                return writer.n_rows, len(writer.points)
+                return writer.n_rows, writer.n_numeric
             except (plain_text.Irregular, OSError):
                 writer.start_over()
         _pump(writer, writer.parse, itertools.chain([lambda: first], parts), draft)
-        return writer.n_rows, len(writer.points)
+        return writer.n_rows, writer.n_numeric
 
 
 def _pieces(path: Path, options: Options) -> Iterator[Piece]:
@@ -166,7 +166,7 @@ class _Writer:
         columns, texts = table.columns, {at for at in categorical if table.columns[at].kind == "text"}
         asked = select(table, options).categorical if options.categorical else set()
         numeric = [at for at in features if at not in categorical]
-        codes = _codes_among(table, numeric)
+        self.n_numeric, codes = len(numeric), _codes_among(table, numeric)
         self.points = [at for at in numeric if at not in codes]
         self._others = sorted({*categorical, *codes, *roles.values()} - set(self.points))
         self._weights = roles.get("weights")
