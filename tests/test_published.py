@@ -101,6 +101,13 @@ def test_repeated_rows_cost_nothing(name, objective):
     assert published(name, objective=objective).fit(np.repeat(np.eye(3), 100, axis=0)).inertia_ < 1e-12
 
 
+def test_the_colony_says_when_a_short_search_leaves_a_cluster_empty():
+    rows = np.repeat(np.random.default_rng(0).normal(size=(3, 3)), 40, axis=0)
+    model = published("ant", n_islands=4, max_iter=3).fit(rows)
+    assert len(set(model.labels_)) == 2
+    assert any("1 of the 3 clusters are empty" in note for note in model.notes_)
+
+
 @pytest.mark.parametrize("name", SEARCHES)
 def test_units_do_not_steer_a_search(name):
     small, large = (published(name, max_iter=12).fit(IRIS * unit) for unit in (2.0**-20, 2.0**20))

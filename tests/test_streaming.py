@@ -204,6 +204,31 @@ def test_a_glob_is_in_natural_order_and_without_our_outputs(tmp_path):
         expand_paths(tmp_path / "*.csv")
 
 
+def test_a_command_can_be_repeated_beside_its_text_outputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("part1.csv", "part2.csv"):
+        np.savetxt(name, ROWS[:20], delimiter=",", header="x,y,label", comments="")
+    for _ in range(2):
+        assert main("fit *sv* -k 2 -o labels.csv -o labels.tsv.gz --centers centers.csv".split()) == 0
+    assert [path.name for path in expand_paths("*sv*")] == ["part1.csv", "part2.csv"]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("x,label\n1.5,0\n", "x,label\n2.5,1\n"),
+        ("x,label\n1.5,0\n", "x,label\n2.5,\n"),
+        ("x,label\n1.5,0\n", "label,x\n1,2.5\n"),
+        ("cluster,x,y\r\n0,1,2\r\n", "cluster,x,y\r\n1,3,4\r\n"),
+    ],
+)
+def test_parts_that_only_look_like_outputs_are_read(tmp_path, texts):
+    parts = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for part, text in zip(parts, texts, strict=True):
+        part.write_bytes(text.encode())
+    assert expand_paths(parts) == parts
+
+
 def test_spilled_labels_are_saved_whole(tmp_path):
     model = build("kmeans").fit(streamed(ROWS, 1))
     assert not model.labels_.flags.owndata

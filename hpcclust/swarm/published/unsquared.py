@@ -79,6 +79,8 @@ class UnsquaredProblem:
 
         data.map(add_rows)
         means, masses = sums.means()
+        if n_empty := np.count_nonzero(masses == 0):
+            self.notes.append(f"{n_empty} of the {self._k} clusters are empty; a larger budget may fill them")
         centers = np.where(masses[:, None] > 0, means, rule[0]).astype(data.dtype)
         exact_centers = centers.astype(np.float64)
         data.map(add_distances)
