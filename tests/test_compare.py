@@ -152,6 +152,21 @@ def test_an_interrupted_comparison_resumes(tmp_path, monkeypatch):
     assert len(calls) == 5
 
 
+def test_a_checkpoint_of_other_classes_or_arrays_is_refused(tmp_path):
+    def attempt(truth, pairs):
+        with hc.checkpointed(tmp_path / "state"):
+            method = hc.KMeans(must_link=pairs)
+            return hc.compare(ROWS, method, 3, truth=truth, n_seeds=1, max_evals=np.int64(1))
+
+    pairs = np.tile([0, 1], (600, 1))
+    assert attempt(TRUTH, pairs).runs == attempt(TRUTH, pairs.copy()).runs
+    with pytest.raises(hc.InputError, match="the true classes"):
+        attempt(np.roll(TRUTH, 1), pairs)
+    pairs[300] = 2, 3  # where printing the array would not show it
+    with pytest.raises(hc.InputError, match="must_link"):
+        attempt(TRUTH, pairs)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

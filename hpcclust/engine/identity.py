@@ -24,17 +24,18 @@ def identify(data: Dataset, settings: Mapping[str, Any]) -> Identity:
         "the use of weights": data.is_weighted,
         "the checksum of the data": data.digest,
         "the version of hpcclust": __version__,
-        **{name: _plain(value) for name, value in settings.items()},
+        **{name: plain(value) for name, value in settings.items()},
     }
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """A setting in storable form. Anything large becomes its hash."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, str | numbers.Real | None):
         return value
     if isinstance(value, list | tuple | range) and len(value) <= 100:
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return f"<{type(value).__name__} {joblib.hash(value)[:12]}>"
 
 

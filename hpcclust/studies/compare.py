@@ -14,9 +14,11 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import require_distinct
 from hpcclust.engine.driver import Stage, State, Step, stage_for_fit
 from hpcclust.engine.estimator import Clusterer
+from hpcclust.engine.identity import plain
 from hpcclust.errors import InputError
 from hpcclust.parallel.team import Team
 from hpcclust.partition.kmeans import KMeans
+from hpcclust.partition.variants.supervision import known_checksum
 from hpcclust.registry import METHODS, method_name, resolve
 from hpcclust.studies.agreement import Classes, agreement
 from hpcclust.studies.comparison import Comparison, Series
@@ -70,10 +72,10 @@ def compare(
     classes = _classes(truth, data)
     settings = {
         "method": "compare",
-        "methods": [f"{entry.name}: {entry.estimator.get_params()}" for entry in entries],
+        "methods": [_described(entry) for entry in entries],
         "n_seeds": n_seeds,
         "budget": str(budget),
-        "scored": classes is not None,
+        "the checksum of the true classes": classes and known_checksum(classes.codes, data),
     }
     data.team.require_same(settings, "the settings")
     with stage_for_fit(data.team) as stage:
@@ -83,6 +85,12 @@ def compare(
         ks = ks or sorted({statistics.median_low(each.values("n_clusters").tolist()) for each in series})
         series += arena.run(_missing_baselines(entries, ks, has_points), stage.child("restarts"))
     return Comparison(series, budget, seed, list(classes.names) if classes else [], data.team)
+
+
+def _described(entry: Entry) -> str:
+    settings = entry.estimator.get_params()
+    settings.pop("random_state", None)  # each run has a seed of its own
+    return f"{entry.name}: { {name: plain(value) for name, value in settings.items()} }"
 
 
 def _require_count(name: str, value: Any) -> None:
@@ -95,7 +103,7 @@ def _budget(time_limit: float | None, max_evals: int | None) -> Budget:
         if time_limit is not None:
             raise InputError("give one budget for all methods: a time limit or evaluations, not both")
         _require_count("max_evals", max_evals)
-        return Budget(None, max_evals)
+        return Budget(None, int(max_evals))
     if time_limit is not None and not (isinstance(time_limit, numbers.Real) and 0 < time_limit < np.inf):
         raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
     return Budget(time_limit or DEFAULT_SECONDS, None)
@@ -162,15 +170,15 @@ def _estimator(method: Any) -> Clusterer:
 
 def _missing_baselines(entries: list[Entry], ks: list[int], has_points: bool) -> list[Entry]:
     metrics = sorted({entry.medoid_metric for entry in entries if entry.medoid_metric})
-    plain = {SQUARES: KMeans()} if has_points else {}
+    usual = {SQUARES: KMeans()} if has_points else {}
     for metric in metrics:
         name = "kmedoids" if len(metrics) == 1 else f"kmedoids {metric}"
-        plain[name] = resolve(METHODS["kmedoids"])(metric=metric)
+        usual[name] = resolve(METHODS["kmedoids"])(metric=metric)
     present = {(entry.measure, entry.k) for entry in entries if entry.is_baseline}
     taken = {entry.name for entry in entries}
     baselines = [
         Entry(f"{name} (default)" if name in taken else name, clone(estimator).set_params(n_clusters=k))
-        for name, estimator in plain.items()
+        for name, estimator in usual.items()
         for k in ks
     ]
     return [entry for entry in baselines if (entry.measure, entry.k) not in present]

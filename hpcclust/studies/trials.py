@@ -30,7 +30,7 @@ class Budget(NamedTuple):
     def __str__(self) -> str:
         if self.time_limit:
             return f"{self.time_limit:g} s"
-        return f"{self.max_evals:,} evaluation{'s' * (self.max_evals != 1)}"
+        return f"{self.max_evals:,} evaluation{'' if self.max_evals == 1 else 's'}"
 
 
 class Entry(NamedTuple):
