@@ -251,3 +251,13 @@ def test_bad_checkpoint_options(options, message, tmp_path, monkeypatch, capsys)
     write_hdf5("in.h5", points=ROWS)
     assert main(["fit", "in.h5", "-k", "2", *options]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_fallback_takes_the_place_of_no_other_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.save("rows.npy", np.eye(3))
+    assert main("fit rows.npy -k 2 --checkpoint run -o run.previous".split()) == 2
+    assert "both the output and the checkpoint" in capsys.readouterr().err
+    (tmp_path / "run.previous").write_text("mine")
+    assert main("fit rows.npy -k 2 --checkpoint run".split()) == 2
+    assert (tmp_path / "run.previous").read_text() == "mine"

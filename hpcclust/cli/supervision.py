@@ -45,9 +45,10 @@ def start_team(arguments: argparse.Namespace) -> Team:
 def _check_checkpoint(arguments: argparse.Namespace, team: Team) -> None:
     from hpcclust.io.output import check_output
 
+    taken = {os.path.realpath(arguments.checkpoint + ending) for ending in ("", ".previous")}
     for given in filter(None, (getattr(arguments, name, None) for name in ("output", "centers"))):
         for path in [given] if isinstance(given, str) else given:
-            if os.path.realpath(path) == os.path.realpath(arguments.checkpoint):
+            if os.path.realpath(path) in taken:
                 raise InputError(f"{path} cannot be both the output and the checkpoint")
     check_output(arguments.checkpoint, team)
 

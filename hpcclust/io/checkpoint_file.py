@@ -62,6 +62,11 @@ class CheckpointFile:
     def load(self) -> bytes | None:
         """The latest whole checkpoint, or None to start afresh."""
         if not self.path.exists():
+            if self._previous.exists() and _read_whole(self._previous) is None:
+                raise InputError(
+                    f"{self._previous} would be overwritten, and is no whole checkpoint; "
+                    "choose another name, or delete it"
+                )
             return None
         self._latest = _read_whole(self.path)
         if self._latest is None and not _is_other_hdf5(self.path):

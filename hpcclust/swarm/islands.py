@@ -228,8 +228,9 @@ class _Passage:
         if self._team.size <= n_tasks:
             return []
         enough = -(-self._team.size * self._islands.n_islands // n_tasks)
+        tasks = "1 task" if n_tasks == 1 else f"{n_tasks} tasks"
         return [
-            f"there are {self._team.size} ranks but only {n_tasks} tasks a generation, so some ranks idle "
+            f"there are {self._team.size} ranks but only {tasks} a generation, so some ranks idle "
             f"during the search; n_islands={enough} (--islands {enough}) would use them all"
         ]
 
