@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -36,6 +37,7 @@ log = logging.getLogger("hpcclust")
 MAX_BLOCK_BYTES = 1 << 23
 MAX_BLOCK_ROWS = 1 << 17
 MIN_BLOCK_VALUES = 1 << 14  # below this, handing a block to a thread costs more than it saves
+MIN_SHARED_CYCLES = 1_500_000
 STATE_BYTES = 32  # for a row's labels and costs; its bounds take up to half the row's size more
 
 
@@ -181,10 +183,11 @@ class Dataset:
         balanced = -(-self.n_local // (per_thread * thread_count()))
         return max(1, min(largest, max(balanced, MIN_BLOCK_VALUES // self.n_columns)))
 
-    def map(self, work: Callable[[Block], T]) -> list[T]:
+    def map(self, work: Callable[[Block], T], cost: float = math.inf) -> list[T]:
         """`work` on each of this rank's blocks, on all threads. `work` must not communicate.
 
-        A stop signal, or a failure on another rank, ends the pass between two blocks.
+        A stop signal, or a failure on another rank, ends the pass between two blocks. `cost` is roughly
+        the CPU cycles for a row; a pass too short to be worth waking other threads runs in this one.
         """
 
         def visit(block: Block) -> T:
@@ -193,7 +196,11 @@ class Dataset:
                 block.weights = self._weights[self.span(block)]
             return work(block)
 
-        return self._stream.map(visit) if self._stream else thread_map(visit, self._blocks)
+        if self._stream:
+            return self._stream.map(visit)
+        if cost * self.n_local < MIN_SHARED_CYCLES:
+            return [visit(block) for block in self._blocks]
+        return thread_map(visit, self._blocks)
 
     def per_row(self, work: Callable[[Block], Array], dtype: Any, *shape: int) -> Array:
         """One array for this rank's rows, from `work`'s array for each block.

@@ -84,5 +84,5 @@ class NearestMeans(NearestCenters):
             if also:
                 also(block)
 
-        self.data.map(add)
+        self.data.map(add, self._row_cycles)
         return self._sums.means()

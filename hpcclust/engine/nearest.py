@@ -41,6 +41,7 @@ class NearestCenters:
         self._screen = screen_for(data, len(centers))
         self._screen.pack(self.centers, np.zeros(len(centers), np.float32))
         self._version = 0
+        self._row_cycles = 20 + len(centers) / 2 + data.n_columns * (1 + len(centers) / 16)
         self._lists = PerThread(lambda: np.empty((2, data.block_rows + SPARE_PLACES), np.int32))
 
     def move_to(self, centers: Array) -> None:
@@ -67,7 +68,7 @@ class NearestCenters:
 
     def visit(self, work: Callable[[Block, Array], T]) -> list[T]:
         """`work(block, labels)` for each of this rank's blocks."""
-        return self.data.map(lambda block: work(block, self.assign(block).labels))
+        return self.data.map(lambda block: work(block, self.assign(block).labels), self._row_cycles)
 
     def labels(self) -> Array:
         return self.data.per_row(lambda block: self.assign(block).labels, np.int32)
