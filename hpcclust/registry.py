@@ -27,7 +27,7 @@ def resolve(path: str) -> Any:
 
 
 def method_name(estimator: object) -> str:
-    """The name of an estimator's method; a user's subclass goes by its parent's."""
+    """The name of an estimator's method; a user's subclass goes by its parent's, or else by its own."""
     names = {f"hpcclust.{path}": name for name, path in METHODS.items()}
     lineage = (f"{kind.__module__}.{kind.__name__}" for kind in type(estimator).__mro__)
-    return next(names[path] for path in lineage if path in names)
+    return next((names[path] for path in lineage if path in names), type(estimator).__name__)

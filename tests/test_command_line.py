@@ -82,6 +82,8 @@ def virtual_with_a_lost_source(folder, points):
         ("predict points.h5 two.h5", "not an hpcclust result"),
         ("predict result.h5 two.h5 --dataset second -o labels.h5", "2 columns"),
         ("predict result.h5 points.h5 -o result.h5", "also an input"),
+        ("fit points.h5 -k 2 -o two.h5", "hpcclust did not write"),
+        ("generate two.h5 -n 100", "hpcclust did not write"),
         ("generate huge.h5 -n 1e15", "the disk has"),
     ],
 )
@@ -95,7 +97,7 @@ def test_bad_input_gets_one_message_and_changes_no_file(points, tmp_path, capsys
     hc.KMeans(2).fit(points).save("result.h5")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert (
-        main([*command.split(), *([] if " -o " in command or "huge" in command else ["-o", "result.h5"])])
+        main([*command.split(), *([] if " -o " in command or "generate" in command else ["-o", "result.h5"])])
         == 2
     )
     out, err = capsys.readouterr()

@@ -172,6 +172,7 @@ def test_layouts_and_types_give_one_result(convert):
     [
         ([[0, 1], [2, np.nan]], {}, None, "row 1, column 1 .* NaN"),
         ([[0, 1], [-np.inf, 3]], {}, None, "row 1, column 0 .* infinity"),
+        (np.ma.masked_equal([[0, 1], [-9, 3]], -9), {}, None, r"\(1, 0\) is masked"),
         ([[0, 1], [1e200, 3]], {}, None, "largest magnitude"),
         (np.tile(np.eye(3), (100, 1)), {"n_clusters": 5}, None, "5 clusters .* only 3 distinct"),
         ([[0.0], [-0.0]], {}, None, "only 1 distinct"),

@@ -29,8 +29,16 @@ def working_dtype(stored: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)
 
 
+def refuse_masked(table: Any) -> None:
+    """Converting a masked array drops the mask, and would cluster whatever lies beneath it."""
+    if isinstance(table, np.ma.MaskedArray) and np.ma.is_masked(table):
+        place = tuple(np.argwhere(table.mask)[0].tolist())
+        raise InputError(f"the value at {place} is masked; fill or drop the missing values first")
+
+
 def as_rows(table: Any) -> Array:
     """An array or DataFrame as C-contiguous rows of a working type; no copy if it already is that."""
+    refuse_masked(table)
     rows = np.asarray(table)
     if rows.ndim != 2:
         raise InputError(f"expected a 2-D table of rows and columns, but got shape {rows.shape}")

@@ -19,7 +19,7 @@ from hpcclust.data.columns import source_of
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.sample import Sample, draw_sample
 from hpcclust.data.schema import Schema
-from hpcclust.data.source import check_center_size
+from hpcclust.data.source import check_center_size, refuse_masked
 from hpcclust.engine.driver import Stage, stage_for_fit
 from hpcclust.engine.intake import encoded, has_text, matched
 from hpcclust.engine.stopwatch import Stopwatch
@@ -229,6 +229,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
                     self.feature_names_in_ = np.array(source.schema.names, object)
             self.n_features_in_ = X.n_columns
             return X.with_weights(sample_weight)
+        refuse_masked(X)
         if reset and self._compares_categories() and has_text(X):
             rows, schema = encoded(X)
             self.schema_, self.n_features_in_ = dict(vars(schema)), rows.shape[1]

@@ -43,6 +43,10 @@ def _new_draft(path: PathLike, inputs: Iterable[PathLike], size: int) -> tuple[P
                 raise InputError(f"the output {path} is also an input; choose another name")
             if not os.access(target, os.W_OK):
                 raise InputError(f"cannot write {path}: it is read-only")
+            if _is_foreign_hdf5(target):
+                raise InputError(
+                    f"{path} is an HDF5 file that hpcclust did not write; delete it or choose another name"
+                )
         _remove_abandoned_drafts(target)
         if size > (free := shutil.disk_usage(target.parent).free):
             raise InputError(f"cannot write {path}: it needs {size:,} bytes, but the disk has {free:,} free")
@@ -53,6 +57,15 @@ def _new_draft(path: PathLike, inputs: Iterable[PathLike], size: int) -> tuple[P
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return draft, target
+
+
+def _is_foreign_hdf5(path: Path) -> bool:
+    """Somebody's data, which a slip in a command must not replace."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return len(file) > 0 and not str(file.attrs.get("format")).startswith("hpcclust")
+    except (OSError, RuntimeError, KeyError):  # not HDF5, or damaged
+        return False
 
 
 def _host() -> str:
