@@ -20,6 +20,11 @@ SETTINGS = {
     "kmedoids-sampled": ("kmedoids", {"n_clusters": 5, "max_exact_rows": 100, "max_iter": 4}),
     "pam": ("kmedoids", {"n_clusters": 5, "algorithm": "pam", "max_iter": 4}),
     "fuzzy": ("fuzzy", {"n_clusters": 5, "n_init": 2, "max_iter": 6}),
+    "trimmed": ("kmeans", {"n_clusters": 5, "trim": 0.05, "n_init": 2, "max_iter": 6}),
+    "medians": ("kmeans", {"n_clusters": 5, "metric": "manhattan", "max_iter": 6}),
+    "kprototypes": ("kprototypes", {"n_clusters": 5, "n_init": 2, "max_iter": 6}),
+    "kernel": ("kernel", {"n_clusters": 5, "max_iter": 6}),
+    **{name: ("agglomerative", {"n_clusters": 5, "linkage": name}) for name in ("single", "ward", "average")},
     **{
         f"{method}-{objective}-{variant}": (method, {**SEARCH, "objective": objective, "variant": variant})
         for method in ("ant", "cuckoo", "gsa")

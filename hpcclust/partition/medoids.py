@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-
 from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
-from hpcclust.engine.estimator import Clusterer, Labeller
+from hpcclust.engine.estimator import Labeller
 from hpcclust.engine.metrics import Points, check_metric
 from hpcclust.errors import InputError
+from hpcclust.partition.centroids import DistanceTransformer
 from hpcclust.partition.gains import medoid_objective
 
 
@@ -33,7 +32,7 @@ def require_apart(medoids: Points) -> None:
         )
 
 
-class MedoidRule(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+class MedoidRule(DistanceTransformer):
     """Under "precomputed", new data is the distances from each new row to all the fitted rows."""
 
     metric: str
@@ -57,12 +56,7 @@ class MedoidRule(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         check_metric(data, self.metric, square=False)
         return -medoid_objective(data, self._medoids())
 
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags

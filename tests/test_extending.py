@@ -1,0 +1,34 @@
+"""The examples of docs/architecture.md."""
+
+import re
+
+import numpy as np
+import pytest
+from support import TESTS, blobs
+
+import hpcclust as hc
+from hpcclust.engine.driver import Step
+from hpcclust.engine.means import NearestMeans
+from hpcclust.partition.centroids import CentroidClusterer
+from hpcclust.swarm.estimators import CuckooSearch, IslandSearch
+from hpcclust.swarm.hybrid.population import Population
+
+ROWS = blobs(600, 2, 12)
+
+
+@pytest.fixture
+def examples():
+    given = (Step, NearestMeans, CentroidClusterer, CuckooSearch, IslandSearch, Population)
+    names = {"np": np, "__name__": "examples", **{kind.__name__: kind for kind in given}}
+    for code in re.findall(r"```python\n(.*?)```", (TESTS.parent / "docs/architecture.md").read_text(), re.S):
+        exec(code, names)
+    return names
+
+
+def test_a_new_method(examples):
+    np.testing.assert_allclose(examples["OneMean"]().fit(ROWS).cluster_centers_, [ROWS.mean(axis=0)])
+
+
+def test_a_new_search(examples):
+    model = examples["RandomSwap"](12, max_iter=5, random_state=0).fit(ROWS)
+    assert model.inertia_ <= hc.KMeans(12, random_state=0).fit(ROWS).inertia_
