@@ -45,7 +45,8 @@ def _new_draft(path: PathLike, inputs: Iterable[PathLike], size: int) -> tuple[P
                 raise InputError(f"cannot write {path}: it is read-only")
             if _is_foreign_hdf5(target):
                 raise InputError(
-                    f"{path} is an HDF5 file that hpcclust did not write; delete it or choose another name"
+                    f"{path} is not a checkpoint or result, but an HDF5 file that hpcclust did not write; "
+                    "choose another name"
                 )
         _remove_abandoned_drafts(target)
         if size > (free := shutil.disk_usage(target.parent).free):
