@@ -59,7 +59,7 @@ CASES = {
     "integers": Case(100_000, 10, 12, lambda rows: (rows * 3).astype(np.int16)),
     "Fortran order": Case(100_000, 10, 12, np.asfortranarray),
     "sorted": Case(100_000, 10, 12, lambda rows: rows[rows[:, 0].argsort()]),
-    "duplicated": Case(100_000, 10, 12, lambda rows: np.resize(rows[:200], rows.shape)),
+    "duplicated": Case(100_000, 10, 12, lambda rows: np.resize(rows[:199], rows.shape)),
     "heavy tails": Case(100_000, 10, 12, np.exp),
 }
 TEN_TIMES = [("10k rows", "100k rows"), ("100k rows", "1M rows"), ("1M rows", "10M rows")]
