@@ -5,6 +5,7 @@ import os
 import subprocess
 import time
 
+import psutil
 import pytest
 from stops import assert_same_fit
 from support import SEARCH_PATH, TESTS, blobs, write_hdf5
@@ -57,6 +58,14 @@ def final_state(job):
     return state_of(job)
 
 
+def restart_early(job):
+    """Skips the two minutes that a requeued job waits. Its step reuses the names of the former one."""
+    psutil.wait_procs([it for it in psutil.process_iter(["name"]) if it.info["name"] == "slurmstepd"], 30)
+    time.sleep(3)
+    call("scontrol", "update", f"JobId={job}", "StartTime=now")
+    return final_state(job)
+
+
 def test_a_signalled_fit_requeues_itself_and_resumes(tmp_path):
     job = submit("--nodes=2 --ntasks=2", "fit.sbatch", LONG_FIT)
     wait_until(lambda: "step" in log_of(tmp_path))
@@ -64,9 +73,12 @@ def test_a_signalled_fit_requeues_itself_and_resumes(tmp_path):
     wait_until(lambda: state_of(job) != "RUNNING" and state_of(job) != "COMPLETING")
     assert state_of(job) == "PENDING"
     assert not (tmp_path / "out.h5").exists()
-    time.sleep(1)
-    call("scontrol", "update", f"JobId={job}", "StartTime=now")  # a requeued job would wait
-    assert final_state(job) == "COMPLETED"
+    state = restart_early(job)
+    if state == "FAILED" and "failed to send temp kvs" in log_of(tmp_path):
+        # Slurm 22.05 has been seen to fail its own PMI set-up after so early a restart, before any fit runs.
+        call("scontrol", "requeue", job)
+        state = restart_early(job)
+    assert state == "COMPLETED"
     assert log_of(tmp_path).count("stopped by SIGUSR1") == log_of(tmp_path).count("resuming from") == 1
     assert_same_fit(hc.load_model("out.h5"), hc.KMeans(30, n_init=4, random_state=0).fit(ROWS))
 
