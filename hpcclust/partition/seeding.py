@@ -27,7 +27,9 @@ def spread_centers(data: Dataset, n_clusters: int, seed: int) -> Array:
     surplus = max(n_clusters, min(24, sample.n_rows // 16))
     centers = few.rows[plus_plus(few.rows, few.weights, n_clusters + surplus, seed)].astype(np.float64)
     sample_is_cheap = 4 * sample.n_rows <= data.n_rows
-    for count in (n_clusters + n_clusters // 8,) * (sample_is_cheap and n_clusters >= 32) + (n_clusters,):
+    in_two_stages = sample_is_cheap and n_clusters >= 32
+    counts = [n_clusters + n_clusters // 8, n_clusters] if in_two_stages else [n_clusters]
+    for count in counts:
         if len(centers) > count:
             centers = _reduced(*_settled(sample, centers), count, sample.n_rows, seed)
     # If the summary had too few distinct rows, repeats stand in until Lloyd refills their clusters.
