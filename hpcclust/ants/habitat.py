@@ -4,10 +4,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from hpcclust.ants.units import resolutions
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import read_only
 from hpcclust.engine.metrics import pairwise_distances
-from hpcclust.engine.screens import round_up
 from hpcclust.kernels.ants.sorting import LANES
 
 LOOSE = -1  # the label of an item in no cluster

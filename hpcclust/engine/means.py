@@ -5,11 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, aligned_zeros
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.nearest import Assigned, NearestCenters
-from hpcclust.engine.screens import aligned_zeros
 from hpcclust.kernels.sums import STRIP, divide_limbs, move_rows, move_weights
 from hpcclust.parallel.sums import limb_grids
 from hpcclust.parallel.threads import PerThread

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, aligned_zeros, round_up
 from hpcclust.data.block import Block, read_only
 from hpcclust.data.dataset import Dataset
-from hpcclust.engine.screens import aligned_zeros, round_up
 from hpcclust.errors import InputError
 from hpcclust.kernels import metrics
 from hpcclust.kernels.metrics import WIDTH

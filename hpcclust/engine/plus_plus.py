@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from hpcclust.arrays import Array
-from hpcclust.engine.screens import aligned_zeros, round_up
+from hpcclust.arrays import Array, aligned_zeros, round_up
 from hpcclust.kernels.seeding import STRIPE, TRIALS, greedy_plus_plus
 from hpcclust.parallel.streams import stream_key
 

@@ -3,11 +3,11 @@
 import math
 import threading
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, aligned_zeros, round_up
 from hpcclust.data.dataset import Dataset
 from hpcclust.kernels import narrow, wide
 from hpcclust.kernels.integer_tiles import CHUNK, HAS_BYTE_PRODUCTS
@@ -39,18 +39,6 @@ class Screen(Protocol):
 
 def screen_for(data: Dataset, n_centers: int) -> Screen:
     return (WideScreen if data.n_columns >= WIDE_FROM else NarrowScreen)(data, n_centers)
-
-
-def round_up(count: int, step: int) -> int:
-    return -(-count // step) * step
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, dtype=np.uint8)
-    skip = -raw.__array_interface__["data"][0] % 64
-    return raw[skip : skip + size].view(dtype).reshape(shape)
 
 
 def _frame(data: Dataset) -> tuple[Array, Array]:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, aligned_zeros, round_up
 from hpcclust.engine.metrics import as_panels, in_order
-from hpcclust.engine.screens import aligned_zeros, round_up
 from hpcclust.hierarchy.merges import Merges
 from hpcclust.kernels.linkage.chain import AVERAGE, COMPLETE, STEP, WARD, Chain, follow_chain, keep_columns
 from hpcclust.parallel.team import Team

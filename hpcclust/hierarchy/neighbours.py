@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, aligned_zeros
 from hpcclust.engine.metrics import prepared
-from hpcclust.engine.screens import aligned_zeros
 from hpcclust.kernels.linkage.search import N_FIELDS, Packet, Rule, find_partners
 from hpcclust.kernels.linkage.tree import Tree, bound_nodes, find_leaves, split_nodes
 from hpcclust.kernels.metrics import WIDTH

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, aligned_zeros, round_up
 from hpcclust.data.block import Block, read_only
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import require_distinct
@@ -14,7 +14,6 @@ from hpcclust.engine.driver import Stage, State, Step
 from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, RANDOM_STATE, Labeller
 from hpcclust.engine.groups import grouped_sums
 from hpcclust.engine.metrics import Points, in_order, pairwise_distances, prepared
-from hpcclust.engine.screens import aligned_zeros, round_up
 from hpcclust.kernels.exact import spread_between
 from hpcclust.kernels.fuzzy import BATCH, add_pulls
 from hpcclust.kernels.metrics import WIDTH

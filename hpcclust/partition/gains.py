@@ -7,11 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.metrics import NearestTwo, Points, as_panels, in_order
-from hpcclust.engine.screens import round_up
 from hpcclust.kernels.screen import REACH, ROUNDOFF, TRUSTED
 from hpcclust.kernels.swaps import (
     CHUNK,

@@ -6,12 +6,11 @@ import numpy as np
 from scipy.linalg import eigh
 from threadpoolctl import threadpool_limits
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, aligned_zeros
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import unwatched
 from hpcclust.engine.metrics import in_order, pairwise_distances, prepared
 from hpcclust.engine.plus_plus import plus_plus
-from hpcclust.engine.screens import aligned_zeros
 from hpcclust.engine.summary import summarize
 from hpcclust.kernels.embedding import EmbeddingScratch, embed_rows
 from hpcclust.kernels.metrics import WIDTH

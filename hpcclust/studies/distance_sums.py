@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import read_only
 from hpcclust.engine.metrics import Points, as_panels, in_order
-from hpcclust.engine.screens import round_up
 from hpcclust.kernels.metrics import SINGLE_HEIGHT, WIDTH
 from hpcclust.kernels.silhouette import add_distance_sums, add_matrix_sums
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, aligned_zeros, round_up
 from hpcclust.engine.plus_plus import plus_plus
-from hpcclust.engine.screens import aligned_zeros, round_up
 from hpcclust.kernels.descent.layout import STRIPE, Partition, Points, Scratch
 from hpcclust.kernels.descent.trials import Trials
 

@@ -4,9 +4,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.distance import cdist
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, round_up
 from hpcclust.engine.plus_plus import plus_plus
-from hpcclust.engine.screens import round_up
 from hpcclust.kernels.descent.layout import EFFORT, PASSES, STRIPE
 from hpcclust.kernels.descent.surplus import take_census
 from hpcclust.kernels.descent.trials import Trials, attempt, jump

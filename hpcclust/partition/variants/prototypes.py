@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import Block, read_only
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.estimator import Labeller
 from hpcclust.engine.metrics import in_order, pairwise_distances, prepared
-from hpcclust.engine.screens import round_up
 from hpcclust.engine.selection import whole_weights
 from hpcclust.errors import InputError
 from hpcclust.kernels.metrics import WIDTH

@@ -5,10 +5,9 @@ from numpy.random import Generator
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from hpcclust.arrays import Array
+from hpcclust.arrays import Array, round_up
 from hpcclust.engine.metrics import as_panels, in_order, prepared
 from hpcclust.engine.plus_plus import plus_plus
-from hpcclust.engine.screens import round_up
 from hpcclust.kernels.metrics import WIDTH
 from hpcclust.kernels.published.centers import score_centers, snap_to_rows
 from hpcclust.kernels.seeding import TRIALS
