@@ -7,8 +7,23 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from hpcclust.arrays import Array
+from hpcclust.parallel.threads import thread_count
 
 T = TypeVar("T")
+
+MAX_BLOCK_BYTES = 1 << 23
+MAX_BLOCK_ROWS = 1 << 17
+MIN_BLOCK_VALUES = 1 << 14  # below this, handing a block to a thread costs more than it saves
+AMPLE_BLOCK_VALUES = 1 << 18  # from here on, the Python around a block no longer counts
+
+
+def block_size(n_rows: int, n_columns: int, dtype: np.dtype) -> int:
+    """Equal blocks, the same number for each thread, leave none idle at the end of a pass."""
+    threads, largest = thread_count(), min(MAX_BLOCK_ROWS, MAX_BLOCK_BYTES // (n_columns * dtype.itemsize))
+    # Several blocks to a thread even out rows of unequal cost.
+    wanted = min(4, n_rows * n_columns // (threads * AMPLE_BLOCK_VALUES)) if threads > 1 else 1
+    per_thread = max(-(-n_rows // max(1, largest * threads)), wanted, 1)
+    return max(1, min(largest, max(-(-n_rows // (per_thread * threads)), MIN_BLOCK_VALUES // n_columns)))
 
 
 def read_only(values: Array) -> Array:

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hpcclust.arrays import Array
-from hpcclust.data.block import UNWEIGHTED, Block, read_only
+from hpcclust.data.block import MAX_BLOCK_ROWS, UNWEIGHTED, Block, block_size, read_only
+from hpcclust.data.derived import DerivedSource
 from hpcclust.data.digest import combine_digests, digest_block
 from hpcclust.data.direct import uncacheable_streams
 from hpcclust.data.memory import (
@@ -28,16 +29,13 @@ from hpcclust.data.stream import Stream
 from hpcclust.data.survey import Survey, check_weights, survey
 from hpcclust.errors import InputError
 from hpcclust.parallel.team import Team, split_rows
-from hpcclust.parallel.threads import thread_count, thread_map
+from hpcclust.parallel.threads import thread_map
 from hpcclust.parallel.world import team_for
 
 T = TypeVar("T")
 log = logging.getLogger("hpcclust")
 
-MAX_BLOCK_BYTES = 1 << 23
-MAX_BLOCK_ROWS = 1 << 17
-MIN_BLOCK_VALUES = 1 << 14  # below this, handing a block to a thread costs more than it saves
-MIN_SHARED_CYCLES = 1_500_000
+MIN_SHARED_CYCLES = 800_000
 STATE_BYTES = 32  # for a row's labels and costs; its bounds take up to half the row's size more
 
 
@@ -63,7 +61,7 @@ class Dataset:
         self.read_seconds = 0.0
         self.is_weighted = False
         self.is_streamed = False  # on any rank
-        self.block_rows = self._block_size()
+        self.block_rows = block_size(self.n_local, self.n_columns, dtype)
         self._weights = UNWEIGHTED
         self._stream: Stream | None = None
         self._survey: Survey | None = None
@@ -123,7 +121,7 @@ class Dataset:
             else:
                 data.block_rows = min(data.block_rows, max(budget // 4 // row_bytes, len(share) // 256, 64))
                 data._stream = Stream(
-                    source, share, data.block_rows, budget, not isinstance(source, _Derived)
+                    source, share, data.block_rows, budget, not isinstance(source, DerivedSource)
                 )
                 if len(share) * row_bytes > free_share(team):
                     uncacheable_streams.add(data._stream)
@@ -140,7 +138,7 @@ class Dataset:
         def fill(rows: Array) -> None:
             self.map(lambda block: np.copyto(rows[self.span(block)], function(block), casting="same_kind"))
 
-        source = _Derived(self, function, n_columns, np.dtype(dtype))
+        source = DerivedSource(self, function, n_columns, np.dtype(dtype))
         data = self._of_share(source, self.team, range(self.start, self.stop), fill)
         return data._weighted(self._weights) if self.is_weighted else data
 
@@ -176,13 +174,6 @@ class Dataset:
             f"on rank {self.team.rank} of {self.team.size}>"
         )
 
-    def _block_size(self) -> int:
-        largest = min(MAX_BLOCK_ROWS, MAX_BLOCK_BYTES // (self.n_columns * self.dtype.itemsize))
-        # Equal blocks, the same number for each thread, leave none idle at the end of a pass.
-        per_thread = max(-(-self.n_local // max(1, largest * thread_count())), 4 if thread_count() > 1 else 1)
-        balanced = -(-self.n_local // (per_thread * thread_count()))
-        return max(1, min(largest, max(balanced, MIN_BLOCK_VALUES // self.n_columns)))
-
     def map(self, work: Callable[[Block], T], cost: float = math.inf) -> list[T]:
         """`work` on each of this rank's blocks, on all threads. `work` must not communicate.
 
@@ -202,13 +193,17 @@ class Dataset:
             return [visit(block) for block in self._blocks]
         return thread_map(visit, self._blocks)
 
-    def per_row(self, work: Callable[[Block], Array], dtype: Any, *shape: int) -> Array:
+    def per_row(
+        self, work: Callable[[Block], Array], dtype: Any, *shape: int, cost: float = math.inf
+    ) -> Array:
         """One array for this rank's rows, from `work`'s array for each block.
 
         For streamed data it may be mapped from a scratch file; `spill.pieces` walks it within the limit.
         """
         return self._collect(
-            lambda put: self.map(lambda block: put(block.start - self.start, work(block))), dtype, *shape
+            lambda put: self.map(lambda block: put(block.start - self.start, work(block)), cost),
+            dtype,
+            *shape,
         )
 
     def _collect(
@@ -272,6 +267,9 @@ class Dataset:
 
     def take_weighted(self, indices: Array) -> tuple[Array, Array]:
         """Collective. The given rows of the whole input and their weights, on every rank."""
+        if self.team.size == 1 and not self._stream:
+            indices = np.asarray(indices, np.int64)
+            return self._rows[indices], self._weights[indices] if self.is_weighted else np.ones(len(indices))
         wanted, order = np.unique(indices, return_inverse=True)
         mine = wanted[slice(*wanted.searchsorted((self.start, self.stop)))].astype(np.int64)
         with self.team.together() if self.is_streamed else contextlib.nullcontext():
@@ -285,23 +283,6 @@ class Dataset:
         span = slice(start - self.start, stop - self.start)
         rows = self._stream.read(start, stop) if self._stream else self._rows[span]
         return Block(start, rows, self._weights[span], remembers=False)
-
-
-class _Derived:
-    """The Source of a derived Dataset. It serves only the rank's own rows."""
-
-    def __init__(
-        self, data: Dataset, function: Callable[[Block], Array], n_columns: int, dtype: np.dtype
-    ) -> None:
-        self._data, self._function = data, function
-        self.n_rows, self.n_columns, self.dtype = data.n_rows, n_columns, dtype
-        self.chunk_rows = 1
-        self.description: dict[str, Any] = {}
-
-    def read(self, start: int, out: Array) -> None:
-        for first in range(0, len(out), self._data.block_rows):
-            part = out[first : first + self._data.block_rows]
-            part[:] = self._function(self._data.block_at(start + first, start + first + len(part)))
 
 
 def _note_streaming(data: Dataset) -> None:

@@ -77,7 +77,7 @@ def count_distinct(data: Dataset, enough: int) -> int:
             found.update(np.unique(hashes)[:enough].tolist())
             start, size = start + size, 8 * size
 
-    data.map(look)
+    data.map(look, cost=0)
     if data.team.any(len(found) >= enough):
         return enough
     return min(enough, len(set().union(*data.team.allgather(found))))

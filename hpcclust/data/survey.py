@@ -36,7 +36,8 @@ def survey(data: Dataset) -> Survey:
     is_file = data.source is not None
     with data.team.together():
         found = data.map(
-            lambda block: (_checked_ranges(block, is_file), data.is_streamed and digest_block(block))
+            lambda block: (_checked_ranges(block, is_file), data.is_streamed and digest_block(block)),
+            cost=data.n_columns,
         )
     digest = combine_digests((part for _, part in found), data.team) if data.is_streamed else None
     ranges = np.array([(np.inf, 0, np.inf, 0), *(part for part, _ in found)])

@@ -15,7 +15,7 @@ from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, RANDOM_STATE, Labelle
 from hpcclust.engine.nearest import NearestCenters
 from hpcclust.partition.centroids import CentroidClusterer
 from hpcclust.partition.lloyd import Lloyd
-from hpcclust.partition.starts import INIT, adopt_run, best_of_runs, check_init, first_centers
+from hpcclust.partition.starts import INIT, adopt_run, best_of_runs, check_init, count_runs, first_centers
 from hpcclust.partition.variants import settings as variants
 
 
@@ -136,9 +136,8 @@ class KMeans(CentroidClusterer):
         return self._labeller(data)
 
     def _n_runs(self) -> int:
-        if not isinstance(self.init, str):
-            return 1
-        return (10 if self.init == "random" else 1) if self.n_init == "auto" else int(self.n_init)
+        automatic = 10 if isinstance(self.init, str) and self.init == "random" else 1
+        return count_runs(self.init, automatic if self.n_init == "auto" else int(self.n_init))
 
     def _labeller(self, data: Dataset) -> Labeller:
         return super()._labeller(data) if self._is_plain else variants.labeller(self, data)

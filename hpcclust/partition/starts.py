@@ -37,6 +37,11 @@ def first_centers(init: Any, n_clusters: int, data: Dataset, seed: int) -> Array
     return spread_centers(data, n_clusters, seed)
 
 
+def count_runs(init: Any, n_init: int) -> int:
+    """Given centres leave nothing to vary between runs."""
+    return n_init if isinstance(init, str) else 1
+
+
 def best_of_runs(
     stage: Stage, name: str, n_runs: int, seed: int, run: Callable[[Stage, int], State]
 ) -> State:
