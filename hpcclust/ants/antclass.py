@@ -13,7 +13,8 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import unwatched
 from hpcclust.kernels.ants.heaps import Ants, Yard, build_heaps
 from hpcclust.kernels.ants.torus import EMPTY
-from hpcclust.partition.fuzzy import fuzzy_descent
+from hpcclust.partition.fuzzy import FuzzyMeans
+from hpcclust.partition.leaps import descent, starting_at
 from hpcclust.partition.lloyd import Descent, Lloyd
 
 N_ANTS = 30
@@ -27,6 +28,7 @@ REMOVES = (0.75, 1.0)
 FIRST_REFINEMENT = 5  # iterations; these heaps are about to be merged anyway
 LAST_REFINEMENT = 100
 TOLERANCE = 1e-4
+FUZZINESS = 2
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -126,7 +128,9 @@ class AntClass(AntClusterer):
 
     def _descend(self, data: Dataset, centers: Array, max_iter: int) -> Descent:
         if self.refine == "fuzzy":
-            return fuzzy_descent(data, centers, unwatched(data.team), max_iter=max_iter, tol=TOLERANCE)
+            update, start = FuzzyMeans(data, len(centers), FUZZINESS), starting_at(centers, leaps=False)
+            found = descent(update, start, unwatched(data.team), max_iter, TOLERANCE)
+            return Descent(found.state["centers"], *found[1:])
         return Lloyd(data, centers).run(unwatched(data.team), max_iter, TOLERANCE)
 
 

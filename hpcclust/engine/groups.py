@@ -1,6 +1,6 @@
 """Float sums over all rows whose bits do not depend on ranks, threads or blocks.
 
-Rows are summed in floating point within fixed groups of the whole input, and exactly across groups.
+Rows are summed within fixed groups of the whole input, and the groups along a fixed binary tree.
 """
 
 import threading
@@ -11,19 +11,19 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.threads import thread_map
 
 Piece = tuple[int, Array, Array]  # the first row's number, rows, weights
+Subtrees = dict[tuple[int, int], Array]  # the sums of `count` groups from `first` on, by (first, count)
 
 
-def grouped_sums(data: Dataset, work: Callable[[Block], Array], size: int, group_rows: int = 4096) -> Array:
-    """Collective. The sum of `work(group)`, which is `size` finite floats, over all groups.
+def grouped_sums(data: Dataset, work: Callable[[Block], Array], group_rows: int = 4096) -> Array:
+    """Collective. The sum of the arrays `work(group)` over all groups.
 
     A group is a Block, without state, of the `group_rows` rows from a multiple of that number on.
     `group_rows` may depend on the data's shape and the settings, but not on ranks or threads.
     """
-    sums, totals = ExactSums(size), np.arange(size, dtype=np.int32)
+    subtrees: Subtrees = {}
     waiting: dict[int, list[Piece]] = {}
     lock = threading.Lock()
 
@@ -39,7 +39,9 @@ def grouped_sums(data: Dataset, work: Callable[[Block], Array], size: int, group
                 del waiting[first]
             pieces.sort(key=lambda piece: piece[0])
             rows, weights = np.concatenate([p[1] for p in pieces]), np.concatenate([p[2] for p in pieces])
-        sums.add(np.ravel(work(Block(first, rows, weights, remembers=False))), totals)
+        sums = work(Block(first, rows, weights, remembers=False))
+        with lock:
+            _graft(subtrees, first // group_rows, 1, sums)
 
     def cut(block: Block) -> None:
         for first in range(-(block.start % group_rows), len(block), group_rows):
@@ -60,4 +62,20 @@ def grouped_sums(data: Dataset, work: Callable[[Block], Array], size: int, group
         for piece in of_rank:
             if data.start <= piece[0] - piece[0] % group_rows < data.stop:
                 offer(*piece)
-    return sums.over(data.team)
+    largest, *others = (sums for _, sums in sorted(data.team.combine(subtrees, _joined).items()))
+    return sum(others, largest)
+
+
+def _graft(subtrees: Subtrees, first: int, count: int, sums: Array) -> None:
+    """Add a subtree, and merge it with its siblings as far up as they are there."""
+    while (sibling := subtrees.pop((first ^ count, count), None)) is not None:
+        first, count, sums = first & ~count, 2 * count, sums + sibling
+    subtrees[first, count] = sums
+
+
+def _joined(parts: list[Subtrees]) -> Subtrees:
+    joined: Subtrees = {}
+    for part in parts:
+        for (first, count), sums in part.items():
+            _graft(joined, first, count, sums)
+    return joined

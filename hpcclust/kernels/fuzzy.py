@@ -1,14 +1,17 @@
 """Fuzzy c-means: memberships, and the sums that move the centres, without storing either for all rows."""
 
+import numpy as np
+
 from hpcclust.arrays import Array
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.metrics import SQEUCLIDEAN, WIDTH, pack_panel, raw_tile
 from hpcclust.kernels.powers import exp2, log2
-from hpcclust.kernels.simd import Vec, fma, lane_sum, load, load_first, minimum, prefetch, splat, store, where
+from hpcclust.kernels.simd import Vec, convert, fma, lane_sum, load, load_first, minimum, prefetch, splat, store, where
 from hpcclust.kernels.tiles import HEIGHT
 
 BATCH = 32  # rows weighed as one vector, whose many registers hide the latency of the powers
-ABREAST = 4  # centres that `_add_batch` spells out to keep their sums in registers; divides HEIGHT
+ABREAST = 4  # centres that `_add_strip` spells out to keep their sums in registers; divides HEIGHT
+_ONES = np.ones(BATCH)
 
 
 @inlined
@@ -45,30 +48,37 @@ def _weigh_batch(n_centers: int, fuzziness: float, weights: Vec, pulls: Array) -
 
 
 @inlined
-def _add_batch(rows: Array, start: int, size: int, origin: Array, pulls: Array, sums: Array) -> None:
-    width, stride = rows.shape[1], sums.shape[1]
-    for column in range(0, width, WIDTH):
-        shift = load_first(origin, column, width - column, WIDTH)
-        for center in range(0, len(sums), ABREAST):
-            at = center * stride + column
-            first, second = load(sums, at, WIDTH), load(sums, at + stride, WIDTH)
-            third, fourth = load(sums, at + 2 * stride, WIDTH), load(sums, at + 3 * stride, WIDTH)
-            own = pulls[center : center + ABREAST]
-            for row in range(size):
-                here = (start + row) * width + column
-                if column + WIDTH <= width:
-                    values = load(rows, here, WIDTH) - shift
-                else:
-                    values = load_first(rows, here, width - column, WIDTH) - shift
-                prefetch(rows, here + BATCH * width)
-                first = fma(values, own[0, row], first)
-                second = fma(values, own[1, row], second)
-                third = fma(values, own[2, row], third)
-                fourth = fma(values, own[3, row], fourth)
-            store(sums, at, first)
-            store(sums, at + stride, second)
-            store(sums, at + 2 * stride, third)
-            store(sums, at + 3 * stride, fourth)
+def _center_strip(rows: Array, start: int, size: int, column: int, origin: Array, strip: Array) -> None:
+    """strip[row] = WIDTH of the row's gaps to `origin`, whose padding turns the lanes past the end into 1."""
+    width, shift = rows.shape[1], load(origin, column, WIDTH)
+    for row in range(size):
+        here = (start + row) * width + column
+        if column + WIDTH <= width:
+            values = load(rows, here, WIDTH)
+        else:
+            values = load_first(rows, here, width - column, WIDTH)
+        store(strip, row * WIDTH, convert(values, np.float64) - shift)
+
+
+@inlined
+def _add_strip(strip: Array, size: int, pulls: Array, sums: Array, rows: Array, ahead: int) -> None:
+    """Meanwhile fetches a strip's worth of `rows`, from flat index `ahead`: in a burst that would stall."""
+    pace = -(-WIDTH * ABREAST // len(sums))
+    for center in range(0, len(sums), ABREAST):
+        at, own = center * WIDTH, pulls[center : center + ABREAST]
+        first, second = load(sums, at, WIDTH), load(sums, at + WIDTH, WIDTH)
+        third, fourth = load(sums, at + 2 * WIDTH, WIDTH), load(sums, at + 3 * WIDTH, WIDTH)
+        for row in range(size):
+            prefetch(rows, ahead)
+            values, ahead = load(strip, row * WIDTH, WIDTH), ahead + pace
+            first = fma(values, own[0, row], first)
+            second = fma(values, own[1, row], second)
+            third = fma(values, own[2, row], third)
+            fourth = fma(values, own[3, row], fourth)
+        store(sums, at, first)
+        store(sums, at + WIDTH, second)
+        store(sums, at + 2 * WIDTH, third)
+        store(sums, at + 3 * WIDTH, fourth)
 
 
 @kernel
@@ -83,19 +93,18 @@ def add_pulls(
     pulls: Array,
     sums: Array,
 ) -> float:
-    """sums[centre] += pull x (row - origin) over the rows. Returns their objective.
+    """sums[strip, centre, lane] += pull x (row - origin) over the rows. Returns their objective.
 
-    `sums` has a line for each of `picks`: the columns, padded to whole vectors, then one more vector that
-    ends in the centre's total pull. `pulls` is scratch space of BATCH values for each of `picks`.
+    A strip is WIDTH columns. `origin` is padded with -1 to whole strips, so the sums past the last column
+    are the total pulls. Empty `weights` mean 1. `pulls` holds BATCH values for each of `picks`.
     """
     objective = 0.0
     for start in range(0, len(rows), BATCH):
-        size = min(BATCH, len(rows) - start)
+        size, following = min(BATCH, len(rows) - start), (start + BATCH) * rows.shape[1]
         _measure_batch(rows, start, centers, picks, panel, pulls)
-        objective += lane_sum(
-            _weigh_batch(len(centers), fuzziness, load_first(weights, start, size, BATCH), pulls)
-        )
-        for center in range(len(centers)):
-            sums[center, -1] += lane_sum(load(pulls, center * BATCH, BATCH))
-        _add_batch(rows, start, size, origin, pulls, sums)
+        given = load_first(weights, start, size, BATCH) if weights.size else load_first(_ONES, 0, size, BATCH)
+        objective += lane_sum(_weigh_batch(len(centers), fuzziness, given, pulls))
+        for strip in range(len(sums)):
+            _center_strip(rows, start, size, strip * WIDTH, origin, panel)
+            _add_strip(panel, size, pulls, sums[strip], rows, following + strip * BATCH * WIDTH)
     return objective

@@ -1,5 +1,6 @@
 """Fuzzy c-means."""
 
+import math
 import numbers
 from typing import Any
 
@@ -7,68 +8,59 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from hpcclust.arrays import Array, aligned_zeros, round_up
-from hpcclust.data.block import Block, read_only
+from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import require_distinct
-from hpcclust.engine.driver import Stage, State, Step
+from hpcclust.engine.driver import Stage, State, unwatched
 from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, RANDOM_STATE, Labeller
 from hpcclust.engine.groups import grouped_sums
 from hpcclust.engine.metrics import Points, in_order, pairwise_distances, prepared
-from hpcclust.kernels.exact import spread_between
+from hpcclust.engine.summary import spread_summary
 from hpcclust.kernels.fuzzy import BATCH, add_pulls
 from hpcclust.kernels.metrics import WIDTH
 from hpcclust.parallel.threads import PerThread
 from hpcclust.partition.centroids import CentroidClusterer
-from hpcclust.partition.lloyd import Descent
+from hpcclust.partition.leaps import Update, carried_over, descent, starting_at
 from hpcclust.partition.starts import INIT, adopt_run, best_of_runs, check_init, first_centers
 
-GROUP_TERMS = 1 << 24  # about twice the rows x centres x columns in one call of the kernel
-MIN_GROUP_ROWS = 2048
+GROUP_TERMS = 1 << 25  # about twice the rows x centres x columns in one call of the kernel
+MIN_GROUP_ROWS = 1024
+SAMPLE_ROWS = 16384
+SETTLING_STEPS = 100  # on a sample
+SETTLING_TOLERANCE = 1e-7
 COINCIDENT = 1e-3  # of a typical row's squared distance to its centre
 
 
-def fuzzy_means(data: Dataset, centers: Array, fuzziness: float) -> tuple[Array, Array, float]:
-    """Collective. The next centres, the total pull on each, and the objective of the given ones."""
-    n_centers, width = centers.shape
-    centers, picks, origin = prepared(centers, "sqeuclidean"), in_order(n_centers), data.survey.origin
-    size = n_centers * (width + 1)
-    shapes = (width * WIDTH,), (len(picks), BATCH), (len(picks), round_up(width, WIDTH) + WIDTH)
-    scratch = PerThread(lambda: [aligned_zeros(shape, np.float64) for shape in shapes])
+class FuzzyMeans:
+    """Bezdek's update on one Dataset."""
 
-    def pull(group: Block) -> Array:
-        rows, weights = prepared(group.rows, "sqeuclidean"), read_only(group.row_weights())
-        panel, pulls, sums = scratch.get()
-        sums.fill(0)
-        objective = add_pulls(rows, weights, centers, picks, origin, float(fuzziness), panel, pulls, sums)
-        sums[:, width] = sums[:, -1]
-        return np.append(sums[:n_centers, : width + 1], objective)
+    def __init__(self, data: Dataset, n_centers: int, fuzziness: float) -> None:
+        self._data, self._fuzziness, self._picks = data, float(fuzziness), in_order(n_centers)
+        width = data.n_columns
+        self._origin = np.full(round_up(width + 1, WIDTH), -1.0)
+        self._origin[:width] = data.survey.origin
+        shapes = (max(width, BATCH) * WIDTH,), (len(self._picks), BATCH)
+        self._scratch = PerThread(lambda: [aligned_zeros(shape, np.float64) for shape in shapes])
+        # Groups of equal size, in a number that 2, 4, 8, ... threads share evenly.
+        n_groups = 2 << (data.n_rows * n_centers * (width + 16) // GROUP_TERMS).bit_length()
+        self._group_rows = max(-(-data.n_rows // n_groups), MIN_GROUP_ROWS)
 
-    # Groups of equal size, in a number that 2, 4, 8, ... threads share evenly.
-    n_groups = 2 << (data.n_rows * (size + 16 * n_centers) // GROUP_TERMS).bit_length()
-    totals = grouped_sums(data, pull, size + 1, max(-(-data.n_rows // n_groups), MIN_GROUP_ROWS))
-    sums = totals[:size].reshape(n_centers, width + 1)
-    pulls, means = sums[:, width].copy(), centers.copy()
-    means[pulls > 0] = origin + sums[pulls > 0, :width] / pulls[pulls > 0, None]
-    return means, pulls, float(totals[size])
+    def __call__(self, centers: Array) -> Update:
+        """Collective."""
+        centers, origin, (n_centers, width) = prepared(centers, "sqeuclidean"), self._origin, centers.shape
+        shape = len(origin) // WIDTH, len(self._picks), WIDTH
 
+        def pull(group: Block) -> Array:
+            totals = aligned_zeros((math.prod(shape) + 1,), np.float64)
+            settings, sums = (self._picks, origin, self._fuzziness), totals[:-1].reshape(shape)
+            totals[-1] = add_pulls(group.rows, group.weights, centers, *settings, *self._scratch.get(), sums)
+            return totals
 
-def fuzzy_descent(
-    data: Dataset,
-    centers: Array,
-    stage: Stage,
-    fuzziness: float = 2.0,
-    max_iter: int = 300,
-    tol: float = 1e-8,
-) -> Descent:
-    """Collective. Stops when moving the centres gains at most `tol` of the objective."""
-
-    def step(state: State) -> Step:
-        means, pulls, objective = fuzzy_means(data, state["centers"], fuzziness)
-        gain = spread_between(state["centers"], means, pulls)
-        return Step({"centers": means}, {"objective": objective}, gain <= tol * objective)
-
-    outcome = stage.iterate(lambda: {"centers": np.array(centers, np.float64, order="C")}, step, max_iter)
-    return Descent(outcome.state["centers"], outcome.n_steps, outcome.converged, outcome.history)
+        totals = grouped_sums(self._data, pull, self._group_rows)
+        sums = totals[:-1].reshape(shape).transpose(1, 0, 2)[:n_centers].reshape(n_centers, -1)
+        pulls, means = sums[:, width : width + 1], centers - origin[:width]
+        np.divide(sums[:, :width], pulls, out=means, where=pulls > 0)
+        return Update(means + origin[:width], pulls.flatten(), float(totals[-1]))
 
 
 class FuzzyCMeans(CentroidClusterer):
@@ -82,6 +74,7 @@ class FuzzyCMeans(CentroidClusterer):
     fuzziness : float
         The exponent m, above 1. Near 1 the method is k-means; data of many columns needs less than 2.
     init : "k-means++", "random" or array of shape (n_clusters, n_columns)
+        From an array, the fit is exactly Bezdek's iterations. Otherwise they are extrapolated.
     n_init : int
         Runs from different starts, of which the best is kept.
     max_iter : int
@@ -126,12 +119,15 @@ class FuzzyCMeans(CentroidClusterer):
     def _fit(self, data: Dataset, stage: Stage, seed: int) -> Labeller:
         require_distinct(data, self.n_clusters)
 
+        update = FuzzyMeans(data, self.n_clusters, self.fuzziness)
+
         def descend(run: Stage, run_seed: int) -> State:
-            start = run.once("seeding", lambda _: first_centers(self.init, self.n_clusters, data, run_seed))
-            found = fuzzy_descent(data, start, run, self.fuzziness, self.max_iter, self.tol)
-            centers = found.centers.astype(data.dtype)
-            _, pulls, objective = fuzzy_means(data, centers, self.fuzziness)
-            return {**found._asdict(), "centers": centers, "objective": objective, "pull": float(pulls.sum())}
+            start = run.once("seeding", lambda _: self._start(data, run_seed))
+            found = descent(update, start, run, self.max_iter, self.tol)
+            centers = found.state["centers"].astype(data.dtype)
+            _, pulls, objective = update(centers)
+            course = {"n_iter": found.n_steps, "converged": found.converged, "history": found.history}
+            return course | {"centers": centers, "objective": objective, "pull": float(pulls.sum())}
 
         n_runs = self.n_init if isinstance(self.init, str) else 1
         best = best_of_runs(stage, "fuzzy c-means", n_runs, seed, descend)
@@ -143,6 +139,17 @@ class FuzzyCMeans(CentroidClusterer):
                 f"{n_close} centres nearly coincide with others: lower fuzziness, or ask for fewer clusters"
             )
         return self._labeller(data)
+
+    def _start(self, data: Dataset, seed: int) -> State:
+        """Collective. Large data starts where a descent on a sample ends, and with what that has learnt."""
+        k, is_given = self.n_clusters, not isinstance(self.init, str)
+        size = max(SAMPLE_ROWS, 64 * k, min(data.n_rows // 16, 1024 * k))
+        if is_given or data.n_rows < 4 * size:
+            return starting_at(first_centers(self.init, k, data, seed), leaps=not is_given)
+        sample = spread_summary(data, size, seed)
+        start = starting_at(first_centers(self.init, k, sample, seed), leaps=True)
+        update = FuzzyMeans(sample, k, self.fuzziness)
+        return carried_over(descent(update, start, unwatched(data.team), SETTLING_STEPS, SETTLING_TOLERANCE))
 
     def predict_proba(self, X: Any) -> Array:
         """The membership of each row in each cluster. A row's memberships sum to 1."""
@@ -158,4 +165,5 @@ class FuzzyCMeans(CentroidClusterer):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the fuzzy objective of the fitted centres over all rows of X."""
-        return -fuzzy_means(self._fitted_dataset(X, sample_weight), self.cluster_centers_, self.fuzziness)[2]
+        data, centers = self._fitted_dataset(X, sample_weight), self.cluster_centers_
+        return -FuzzyMeans(data, len(centers), self.fuzziness)(centers).objective

@@ -137,5 +137,5 @@ def _mean_variance(data: Dataset, columns: Array) -> float:
         weighted = gaps * weights[:, None]
         return np.append(weighted.sum(axis=0), [(weighted * gaps).sum(), weights.sum()])
 
-    *sums, squares, mass = grouped_sums(data, moments, len(columns) + 2)
+    *sums, squares, mass = grouped_sums(data, moments)
     return max(0.0, squares / mass - np.square(sums / mass).sum()) / len(columns)

@@ -16,8 +16,12 @@ def test_grouped_sums_ignore_the_split(comm, group_rows):
     mine = slice(*np.array([0, 13, 13, 9001][: comm.size] + [len(rows)])[comm.rank :][:2])
     hc.set_threads(2)
     data = hc.Dataset.from_local(rows[mine]).with_weights(weights[mine])
-    sums = grouped_sums(data, lambda group: (group.rows * group.weights[:, None]).sum(axis=0), 8, group_rows)
+    alone = hc.Dataset.private(rows, weights)
+    sums, reference = (
+        grouped_sums(each, lambda group: (group.rows * group.weights[:, None]).sum(axis=0), group_rows)
+        for each in (data, alone)
+    )
+    np.testing.assert_array_equal(sums, reference)
     terms = rows * weights[:, None]
     parts = [terms[first : first + group_rows].sum(axis=0) for first in range(0, len(rows), group_rows)]
     np.testing.assert_allclose(sums, [math.fsum(column) for column in zip(*parts, strict=True)], rtol=3e-16)
-    assert len(set(comm.allgather(sums.tobytes()))) == 1
