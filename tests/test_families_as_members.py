@@ -61,6 +61,7 @@ def test_a_column_of_known_labels_pins_its_rows(tmp_path):
         hc.KMeans(4, metric="manhattan", trim=0.1, n_init=2, max_iter=3, random_state=0),
         hc.KMeans(4, metric="cosine", cannot_link=[(0, 1), (1, 2)], n_init=2, max_iter=3, random_state=0),
         hc.KPrototypes(4, categorical=[1], n_init=2, max_iter=3, random_state=0),
+        hc.FuzzyCMeans(4, max_iter=8, random_state=0),
         hc.Agglomerative(4, linkage="single"),
         hc.Agglomerative(4),
     ],

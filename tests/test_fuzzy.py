@@ -49,3 +49,14 @@ def test_collapsed_centres_are_pointed_out():
     rows = blobs(400, 60, 3, spread=0.5)
     assert "lower fuzziness" in hc.FuzzyCMeans(3, random_state=0).fit(rows).notes_[0]
     assert not hc.FuzzyCMeans(3, fuzziness=1.1, random_state=0).fit(rows).notes_
+
+
+@pytest.mark.parametrize(("n_rows", "dtype"), [(2000, np.float64), (70_000, np.float32)])
+def test_leaps_reach_a_fixed_point_in_fewer_passes(n_rows, dtype):
+    rows = np.random.default_rng(0).lognormal(size=(n_rows, 2)).astype(dtype)
+    model = hc.FuzzyCMeans(5, random_state=0).fit(rows)
+    assert model.converged_ and (np.diff(model.history_["objective"]) <= 0).all()
+    polished = hc.FuzzyCMeans(5, init=model.cluster_centers_, tol=0, max_iter=50).fit(rows)
+    assert model.inertia_ == pytest.approx(polished.inertia_, rel=1e-6)
+    start = hc.KMeans(5, random_state=0).fit(rows).cluster_centers_
+    assert 2 * model.n_iter_ < hc.FuzzyCMeans(5, init=start).fit(rows).n_iter_

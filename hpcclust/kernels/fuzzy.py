@@ -6,7 +6,19 @@ from hpcclust.arrays import Array
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.metrics import SQEUCLIDEAN, WIDTH, pack_panel, raw_tile
 from hpcclust.kernels.powers import exp2, log2
-from hpcclust.kernels.simd import Vec, convert, fma, lane_sum, load, load_first, minimum, prefetch, splat, store, where
+from hpcclust.kernels.simd import (
+    Vec,
+    convert,
+    fma,
+    lane_sum,
+    load,
+    load_first,
+    minimum,
+    prefetch,
+    splat,
+    store,
+    where,
+)
 from hpcclust.kernels.tiles import HEIGHT
 
 BATCH = 32  # rows weighed as one vector, whose many registers hide the latency of the powers
@@ -62,7 +74,7 @@ def _center_strip(rows: Array, start: int, size: int, column: int, origin: Array
 
 @inlined
 def _add_strip(strip: Array, size: int, pulls: Array, sums: Array, rows: Array, ahead: int) -> None:
-    """Meanwhile fetches a strip's worth of `rows`, from flat index `ahead`: in a burst that would stall."""
+    """Also fetches a strip's worth of `rows` from flat index `ahead`, which in one burst would stall."""
     pace = -(-WIDTH * ABREAST // len(sums))
     for center in range(0, len(sums), ABREAST):
         at, own = center * WIDTH, pulls[center : center + ABREAST]
