@@ -25,10 +25,12 @@ from hpcclust.kernels.simd import (
     minimum,
     operation,
     read_vector,
+    shuffle,
     splat,
     sqrt,
     store,
     where,
+    write_vector,
 )
 from hpcclust.kernels.tiles import HEIGHT
 
@@ -121,14 +123,46 @@ def finished(metric: int, raw: Vec, n_columns: int) -> Vec:
     return raw
 
 
+@operation
+def _transpose_square(typer: Any, rows: Any, start: Any, stride: Any, panels: Any, place: Any) -> Any:
+    """Write 4 values of each of 4 rows, `stride` apart from flat index `start`, as 4 lanes of 4 columns."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        given, wanted = (context.get_value_type(Vector(array.dtype, 4)) for array in (rows, panels))
+        source, target = (
+            address(context, builder, rows, *args[:2]),
+            address(context, builder, panels, *args[3:]),
+        )
+        steps = [builder.mul(args[2], args[2].type(row)) for row in range(4)]
+        values = [read_vector(builder, builder.gep(source, [step]), given) for step in steps]
+        values = [builder.fpext(each, wanted) if given != wanted else each for each in values]
+        for step, low, high in (1, [0, 4, 2, 6], [1, 5, 3, 7]), (2, [0, 1, 4, 5], [2, 3, 6, 7]):
+            values = [
+                shuffle(builder, values[i & ~step], values[i | step], high if i & step else low)
+                for i in range(4)
+            ]
+        for column, each in enumerate(values):
+            write_vector(builder, builder.gep(target, [INT32(column * WIDTH)]), each)
+
+    return types.void(rows, types.intp, types.intp, panels, types.intp), emit
+
+
 @inlined
 def pack_panel(rows: Array, first: int, panels: Array, panel_start: int) -> None:
-    """Make a panel of the WIDTH rows from `first` on. The last row fills the lanes past the end."""
-    flat = panels.flat
-    for lane in range(WIDTH):
-        row = np.uint64(min(first + lane, len(rows) - 1))
-        for column in range(rows.shape[1]):
-            flat[np.uint64(panel_start + column * WIDTH + lane)] = rows[row, column]
+    """Make a panel of the WIDTH rows from `first` on. The last row fills the lanes past the end.
+
+    The panel's floats may be wider than those of the rows.
+    """
+    flat, width = panels.flat, rows.shape[1]
+    squared_off = width & -4 if first + WIDTH <= len(rows) else 0
+    for column in range(0, squared_off, 4):
+        for lane in range(0, WIDTH, 4):
+            start = (first + lane) * width + column
+            _transpose_square(rows, start, width, panels, panel_start + column * WIDTH + lane)
+    for column in range(squared_off, width):
+        for lane in range(WIDTH):
+            row = np.uint64(min(first + lane, len(rows) - 1))
+            flat[np.uint64(panel_start + column * WIDTH + lane)] = rows[row, np.uint64(column)]
 
 
 @kernel
