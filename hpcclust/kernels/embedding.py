@@ -1,4 +1,4 @@
-"""Rows as combinations of their Gaussian kernel values with a few landmarks."""
+"""New coordinates for rows: along a few axes, or from their Gaussian kernel values with a few landmarks."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,32 @@ from hpcclust.kernels.jit import kernel
 from hpcclust.kernels.metrics import SQEUCLIDEAN, WIDTH, pack_panel, raw_tile
 from hpcclust.kernels.powers import exp2
 from hpcclust.kernels.simd import fma, load, minimum, splat, store
-from hpcclust.kernels.tiles import HEIGHT
+from hpcclust.kernels.tiles import HEIGHT, LANES, product_tile
+
+BAND = 16  # rows that are staged together, and meet each panel while it is in the cache
+FARTHEST = 1e15  # keeps float32 sums of squares finite
+
+
+@kernel
+def stage_rows(rows: Array, origin: Array, scale: float, staged: Array) -> None:
+    """staged = (rows - origin) x scale, in float32."""
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            staged[row, column] = min(max((rows[row, column] - origin[column]) * scale, -FARTHEST), FARTHEST)
+
+
+@kernel
+def project_rows(
+    rows: Array, origin: Array, scale: float, panels: Array, picks: Array, staged: Array, out: Array
+) -> None:
+    """out[row, axis] = the staged row times an axis in panels[panel, column, lane], for whole bands."""
+    for start in range(0, len(rows), BAND):
+        stage_rows(rows[start : start + BAND], origin, scale, staged)
+        for panel in range(len(panels)):
+            for first in range(0, BAND, HEIGHT):
+                tile = product_tile(panels[panel], 0, staged, picks, first)
+                for place in range(HEIGHT):
+                    store(out, (start + first + place) * out.shape[1] + panel * LANES, tile[place])
 
 
 class EmbeddingScratch(NamedTuple):

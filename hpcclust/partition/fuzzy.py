@@ -21,7 +21,7 @@ from hpcclust.kernels.metrics import WIDTH
 from hpcclust.parallel.threads import PerThread
 from hpcclust.partition.centroids import CentroidClusterer
 from hpcclust.partition.leaps import Update, carried_over, descent, starting_at
-from hpcclust.partition.starts import INIT, adopt_run, best_of_runs, check_init, first_centers
+from hpcclust.partition.starts import INIT, adopt_run, best_of_runs, check_init, count_runs, first_centers
 
 GROUP_TERMS = 1 << 25  # about twice the rows x centres x columns in one call of the kernel
 MIN_GROUP_ROWS = 1024
@@ -129,7 +129,7 @@ class FuzzyCMeans(CentroidClusterer):
             course = {"n_iter": found.n_steps, "converged": found.converged, "history": found.history}
             return course | {"centers": centers, "objective": objective, "pull": float(pulls.sum())}
 
-        n_runs = self.n_init if isinstance(self.init, str) else 1
+        n_runs = count_runs(self.init, self.n_init)
         best = best_of_runs(stage, "fuzzy c-means", n_runs, seed, descend)
         adopt_run(self, best)
         centers = self.cluster_centers_

@@ -12,7 +12,7 @@ from hpcclust.data.queries import require_distinct
 from hpcclust.engine.driver import Stage
 from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, POSITIVE, RANDOM_STATE, Clusterer, Labeller
 from hpcclust.engine.groups import grouped_sums
-from hpcclust.partition.starts import INIT, adopt_run, check_init
+from hpcclust.partition.starts import INIT, adopt_run, check_init, count_runs
 from hpcclust.partition.variants.descent import Variant, at_centers
 from hpcclust.partition.variants.prototypes import Mixture, Prototypes
 
@@ -84,7 +84,7 @@ class KPrototypes(Clusterer):
         require_distinct(data, self.n_clusters)
         self.categorical_columns_ = np.array(self._categorical_columns(data), np.int64)
         self.gamma_ = float(self.gamma or _mean_variance(data, self._numeric_columns()) / 2 or 1)
-        n_runs = self.n_init if isinstance(self.init, str) else 1
+        n_runs = count_runs(self.init, self.n_init)
         adopt_run(self, self._variant().fit(data, stage, self.init, n_runs, seed))
         return self._labeller(data)
 

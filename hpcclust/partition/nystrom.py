@@ -1,10 +1,10 @@
 """Nystrom's method: eigenvectors of the Gaussian kernel on a few landmarks, extended to all rows."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
-from threadpoolctl import threadpool_limits
+from scipy.linalg import eigh, eigvalsh
 
 from hpcclust.arrays import Array, aligned_zeros
 from hpcclust.data.dataset import Dataset
@@ -14,15 +14,22 @@ from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.engine.summary import summarize
 from hpcclust.kernels.embedding import EmbeddingScratch, embed_rows
 from hpcclust.kernels.metrics import WIDTH
+from hpcclust.parallel.streams import generator
 from hpcclust.partition.lloyd import Lloyd
+from hpcclust.partition.serial_blas import on_root_thread
 
 ROWS_PER_LANDMARK = 40
+SEEDING_ROWS_PER_LANDMARK = 10
 SETTLING_STEPS = 5
 # This share of the mean affinity ties all rows together, so that a few stray ones cannot pass for a cluster.
 BACKGROUND = 1e-4
 LOOSE_DEGREE = 200  # times the background
 MAX_LOOSE_SHARE = 0.1
 MAX_WIDTHS = 12
+TYPICAL_LANDMARKS = 64  # whose distances to all others give the median
+# These keep the normalised kernel within the range of float32.
+FAINTEST = 40  # the most that a kernel value falls, in powers of e
+LEAST_SHARE = 1e-12
 
 
 class Embedding(NamedTuple):
@@ -52,20 +59,18 @@ def learn_embedding(
     squares, shares = pairwise_distances(landmarks, landmarks, "sqeuclidean"), masses / masses.sum()
 
     def solve() -> tuple[Array, float]:
-        with threadpool_limits(1):  # bits must not depend on the thread count
-            if spectral:
-                return _spectral_features(squares, shares, n_clusters, gamma)
-            return _kernel_features(
-                squares, shares, n_clusters, gamma or 1 / _typical_square(squares, shares)
-            )
+        if spectral:
+            return _spectral_features(squares, shares, n_clusters, gamma)
+        return _kernel_features(squares, shares, n_clusters, gamma or 1 / _typical_square(squares, shares))
 
-    projection, chosen = data.team.on_root(solve)
+    projection, chosen = on_root_thread(data.team, solve)
     return Embedding(landmarks, np.ascontiguousarray(projection.T), float(chosen), bool(spectral))
 
 
 def _landmarks(sample: Dataset, count: int, seed: int) -> tuple[Array, Array]:
     """Centres of small k-means clusters, which lie evenly and away from the noise, and their masses."""
-    rows, weights = sample.take_weighted(np.arange(sample.n_rows))
+    chosen = generator(seed, "landmarks").permutation(sample.n_rows)[: SEEDING_ROWS_PER_LANDMARK * count]
+    rows, weights = sample.take_weighted(chosen)
     lloyd = Lloyd(sample, rows[plus_plus(rows, weights, count, seed)].astype(np.float64))
     lloyd.nearest.move_to(lloyd.run(unwatched(sample.team), SETTLING_STEPS, 0).centers)
     means, masses = lloyd.nearest.means()
@@ -77,7 +82,8 @@ def _median(values: Array, shares: Array) -> float:
 
 
 def _typical_square(squares: Array, shares: Array) -> float:
-    return _median(squares.ravel(), np.outer(shares, shares).ravel()) or squares.max() or 1.0
+    some = slice(None, None, 1 + len(shares) // TYPICAL_LANDMARKS)
+    return _median(squares[some].ravel(), np.outer(shares[some], shares).ravel()) or squares.max() or 1.0
 
 
 def _top_pairs(matrix: Array, count: int) -> tuple[Array, Array]:
@@ -100,26 +106,57 @@ def _spectral_features(
     """The leading eigenvectors of the degree-normalised kernel, at the width that sets them apart most."""
     if len(shares) <= n_clusters:
         return np.eye(len(shares)), gamma or 1 / squares.min(where=squares > 0, initial=squares.max() or 1)
-    squares = squares + np.diag(np.full(len(shares), np.inf))  # or a lone landmark would be a perfect cluster
+    gamma = gamma or _clearest_gamma(squares, shares, n_clusters)
+    normalised, scales, _ = _normalised_kernel(squares, shares, gamma)
+    return scales * _top_pairs(normalised, n_clusters)[1], gamma
 
-    def solve(gamma: float) -> tuple[float, Array, float]:
-        affinities = np.exp(-gamma * squares)
-        background = max(BACKGROUND * (shares @ affinities @ shares), 1e-100)
-        affinities += background
-        degrees = affinities @ shares
-        scales = np.sqrt(shares / degrees)[:, None]
-        values, vectors = _top_pairs(affinities * scales * scales.T, n_clusters + 1)
+
+def _normalised_kernel(squares: Array, shares: Array, gamma: float) -> tuple[Array, Array, float]:
+    """The matrix, the factors that made it symmetric, and the share that only the background holds.
+
+    It is in float32, which halves the time for eigenvalues and resolves gaps far below the background.
+    """
+    affinities = np.exp(np.minimum(squares, FAINTEST / gamma) * -gamma, dtype=np.float32)
+    np.fill_diagonal(affinities, 0)  # or a lone landmark would be a perfect cluster
+    shares = np.maximum(shares, LEAST_SHARE).astype(np.float32)
+    degrees = affinities @ shares
+    background = BACKGROUND * (shares @ degrees)
+    degrees += background
+    scales = np.sqrt(shares / degrees)[:, None]
+    affinities += background
+    affinities *= scales
+    affinities *= scales.T
+    return affinities, scales, shares[degrees < LOOSE_DEGREE * background].sum()
+
+
+def _clearest_gamma(squares: Array, shares: Array, n_clusters: int) -> float:
+    """Of widths from the gaps between landmarks to their typical distance, that of the widest spectral gap."""
+    size = len(shares)
+    nearest = squares.min(axis=1, where=~np.eye(size, dtype=bool), initial=np.inf)
+    narrowest = 4 / (_median(nearest, shares) or 1)
+    widest = min(1 / _typical_square(squares, shares), narrowest)
+    gammas = np.geomspace(narrowest, widest, min(MAX_WIDTHS, 1 + int(np.log2(narrowest / widest)))).tolist()
+
+    @functools.cache
+    def cuts(step: int) -> tuple[float, float]:
+        """1 - the eigenvalue: of the last vector kept, and of the next. Both grow with the width."""
+        normalised, _, loose_share = _normalised_kernel(squares, shares, gammas[step])
         # Too narrow a kernel sets dense cores apart by cutting all other rows loose, which must not count.
-        is_too_narrow = shares[degrees < LOOSE_DEGREE * background].sum() > MAX_LOOSE_SHARE
-        gap = 0.0 if is_too_narrow else (1 - values[-1]) / max(1 - values[-2], BACKGROUND)
-        return gap, scales * vectors[:, :-1], gamma
+        if loose_share > MAX_LOOSE_SHARE:
+            return BACKGROUND, 0.0
+        pair = size - n_clusters - 1, size - n_clusters
+        beyond, last = 1 - eigvalsh(normalised.T, subset_by_index=pair, overwrite_a=True, check_finite=False)
+        return max(last, BACKGROUND), beyond
 
-    if gamma:
-        gammas = [gamma]
-    else:
-        narrowest = 4 / (_median(squares.min(axis=1), shares) or 1)
-        widest = min(1 / _typical_square(np.nan_to_num(squares, posinf=0), shares), narrowest)
-        gammas = np.geomspace(
-            narrowest, widest, min(MAX_WIDTHS, 1 + int(np.log2(narrowest / widest)))
-        ).tolist()
-    return max(map(solve, gammas), key=lambda found: found[0])[1:]
+    def gap(narrow: int, wide: int) -> float:
+        """At one width, or a bound for all between two."""
+        return cuts(wide)[1] / cuts(narrow)[0]
+
+    spans = [(0, len(gammas) - 1)]
+    best = max(spans[0], key=lambda step: gap(step, step))
+    for narrow, wide in spans:
+        if wide - narrow > 1 and gap(narrow, wide) > gap(best, best):
+            middle = (narrow + wide) // 2
+            best = max(sorted([best, middle]), key=lambda step: gap(step, step))
+            spans += (narrow, middle), (middle, wide)
+    return gammas[best]
