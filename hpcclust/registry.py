@@ -6,9 +6,9 @@ from typing import Any
 METHODS = {
     "kmeans": "partition.kmeans.KMeans",
     "kmedoids": "partition.kmedoids.KMedoids",
-    "ant": "swarm.estimators.AntColony",
-    "cuckoo": "swarm.estimators.CuckooSearch",
-    "gsa": "swarm.estimators.GravitationalSearch",
+    "ant": "swarm.hybrid.ants.AntColony",
+    "cuckoo": "swarm.hybrid.cuckoo.CuckooSearch",
+    "gsa": "swarm.hybrid.gravity.GravitationalSearch",
     "fuzzy": "partition.fuzzy.FuzzyCMeans",
     "kprototypes": "partition.kprototypes.KPrototypes",
     "kernel": "partition.kernel_kmeans.KernelKMeans",

@@ -44,7 +44,7 @@ class FreshDescents(Population):
 
 
 class Restarts(hc.AntColony):
-    _hybrid = FreshDescents
+    hybrid = FreshDescents
 
 
 SEARCHES = {"ant": hc.AntColony, "cuckoo": hc.CuckooSearch, "gsa": hc.GravitationalSearch}

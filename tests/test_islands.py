@@ -85,9 +85,9 @@ def test_target_and_patience():
     assert voyage(Sampler(), Stops(patience=3, tol=1e9)).n_iter == 4
 
 
-@pytest.mark.parametrize(("limit", "reserve", "n_iter"), [(1, 0, 1), (100, 0, 7), (100, 50, 3)])
+@pytest.mark.parametrize(("limit", "reserve", "n_iter"), [(1, 0, 1), (100, 0, 4), (100, 50, 2)])
 def test_a_generation_that_time_cuts_is_given_up(limit, reserve, n_iter):
-    ticks = itertools.count()  # 13 a generation: one for each task, and one for the history
+    ticks = itertools.count()  # 25 a generation: two for each task, and one for the history
     with mock.patch("hpcclust.swarm.islands.working_clock", lambda: next(ticks)):
         timed = voyage(Sampler(), Stops(time_limit=limit, reserve=lambda n_generations: reserve))
     assert (timed.n_iter, timed.stopped_by, timed.converged) == (n_iter, "time_limit", False)

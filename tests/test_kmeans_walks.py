@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import blobs, squared_distances
 
-from hpcclust.swarm.kmeans_objective import KMeansObjective
+from hpcclust.swarm.means.objective import KMeansObjective
 
 PLENTY = 10**9
 NOTHING = np.empty(0, np.int64)

@@ -16,7 +16,7 @@ def search(kind=hc.CuckooSearch, k=3, **settings):
 
 @pytest.fixture
 def small_samples(monkeypatch):
-    monkeypatch.setattr("hpcclust.swarm.medoid_problem.MAX_POINTS", 150)
+    monkeypatch.setattr("hpcclust.swarm.medoids.problem.MAX_POINTS", 150)
 
 
 @pytest.mark.parametrize("kind", SEARCHES)

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from support import blobs
 
 from hpcclust.kernels.sites.regions import keep_best_regions
-from hpcclust.swarm.medoid_objective import MedoidObjective
+from hpcclust.swarm.medoids.objective import MedoidObjective
 
 PLENTY = 10**9
 

@@ -101,11 +101,13 @@ def test_repeated_rows_cost_nothing(name, objective):
     assert published(name, objective=objective).fit(np.repeat(np.eye(3), 100, axis=0)).inertia_ < 1e-12
 
 
-def test_the_colony_says_when_a_short_search_leaves_a_cluster_empty():
-    rows = np.repeat(np.random.default_rng(0).normal(size=(3, 3)), 40, axis=0)
-    model = published("ant", n_islands=4, max_iter=3).fit(rows)
-    assert len(set(model.labels_)) == 2
-    assert any("1 of the 3 clusters are empty" in note for note in model.notes_)
+@pytest.mark.parametrize(("n_clusters", "budget"), [(3, {"max_iter": 3}), (12, {"max_evals": 1})])
+def test_a_short_colony_leaves_no_cluster_empty(n_clusters, budget):
+    rows = np.repeat(np.random.default_rng(0).normal(size=(n_clusters, 3)), 40, axis=0)
+    model = published("ant", n_clusters, n_islands=4, **budget).fit(rows)
+    assert len(set(model.labels_)) == n_clusters
+    assert model.inertia_ == pytest.approx(0, abs=1e-9)
+    np.testing.assert_array_equal(model.predict(rows), model.labels_)
 
 
 @pytest.mark.parametrize("name", SEARCHES)

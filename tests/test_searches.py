@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,10 +12,11 @@ from support import assert_nearest, blobs, squared_distances
 
 import hpcclust as hc
 from hpcclust.cli.main import main
-from hpcclust.swarm import kmeans_problem
+from hpcclust.partition.lloyd import Lloyd
 from hpcclust.swarm.hybrid.ants import FAINTEST, STRONGEST, Ants
 from hpcclust.swarm.hybrid.centers import matched
-from hpcclust.swarm.kmeans_objective import KMeansObjective
+from hpcclust.swarm.means import problem as kmeans_problem
+from hpcclust.swarm.means.objective import KMeansObjective
 from hpcclust.swarm.search import Found
 
 SEARCHES = [hc.AntColony, hc.CuckooSearch, hc.GravitationalSearch]
@@ -148,6 +150,24 @@ def test_large_data_is_searched_by_a_sample_and_scored_in_full(monkeypatch):
     assert "weighted sample" in model.notes_[0]
     assert (model.labels_ == model.labels_[0]).sum() == 3
     assert model.inertia_ < 1.001 * hc.KMeans(13, n_init=5, random_state=0).fit(rows).inertia_
+
+
+@pytest.mark.parametrize("budget", [1, 30, 400])
+def test_refining_on_all_rows_is_within_the_budget(monkeypatch, budget):
+    monkeypatch.setattr(kmeans_problem, "search_size", lambda *shape: 300)
+    rows, steps = blobs(3000, 3, 1), mock.patch.object(Lloyd, "_step", autospec=True, side_effect=Lloyd._step)
+    with steps as step:
+        model = hc.CuckooSearch(6, max_evals=budget, random_state=0).fit(rows)
+    assert model.history_["n_evals"][-1] + step.call_count == model.n_evals_ <= budget
+    assert step.called == (budget > 1)
+    assert_consistent(model, rows)
+
+
+def test_a_time_limit_cuts_all_but_one_descent():
+    timed = hc.AntColony(9, n_islands=500, time_limit=1e-9, random_state=0).fit(IRIS)
+    assert np.isfinite(timed.history_["islands"]).sum() == timed.n_iter_ == 1
+    repeated = hc.AntColony(9, n_islands=500, max_iter=1, random_state=0).fit(IRIS)
+    np.testing.assert_array_equal(timed.cluster_centers_, repeated.cluster_centers_)
 
 
 def test_a_sample_with_fewer_distinct_rows_than_clusters(monkeypatch):

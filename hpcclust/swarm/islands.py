@@ -41,9 +41,7 @@ class Voyage(NamedTuple):
     n_iter: int
     n_evals: int
     stopped_by: str  # the name of a field of Stops
-    history: dict[
-        str, Array
-    ]  # a line a generation: "objective", "n_evals", "seconds", "islands" (their bests)
+    history: dict[str, Array]  # by generation: "objective", "n_evals", "seconds" and the "islands"' bests
     notes: list[str]
 
     @property
@@ -100,6 +98,7 @@ class _Passage:
         self._team = stage.run.team
         self._began = working_clock() - stage.seconds()
         self._stopped_by = "max_iter"
+        self._task_seconds = 0.0, 0.0  # the latest two, since one may have loaded kernels
         # Generations that `max_evals` cut short stay out of the stage: a larger budget would do them in full.
         self._cut_short: list[Step] = []
 
@@ -157,7 +156,8 @@ class _Passage:
             for place, island in enumerate(islands)
             for number, task in enumerate(setup.search.plan(island["state"], generation, randoms[place]))
         ]
-        allowances = self._allowances(len(jobs), state["n_evals"])
+        n_due = 1 if setup.search.opens_alone and not generation else len(jobs)
+        allowances = self._allowances(n_due, state["n_evals"])
         found = self._share_out(islands, jobs, allowances, generation)
         for place, island in enumerate(islands):
             if done := [(job.task, it) for job, it in zip(jobs, found, strict=False) if job.island == place]:
@@ -167,7 +167,7 @@ class _Passage:
         was_cut = any(it.n_evals >= allowance for it, allowance in zip(found, allowances, strict=True))
         if len(found) == len(jobs) and len(islands) > 1 and (generation + 1) % setup.migration_interval == 0:
             islands = setup.migrated(islands)
-        return self._recorded(state, islands, found, len(jobs)), was_cut or len(found) < len(jobs)
+        return self._recorded(state, islands, found, len(jobs)), was_cut or len(found) < n_due
 
     def _allowances(self, n_jobs: int, spent: int) -> list[int]:
         """What is left of the budget in even, positive shares, which may not reach the last jobs."""
@@ -179,7 +179,7 @@ class _Passage:
     def _share_out(
         self, islands: list[State], jobs: list[_Job], allowances: list[int], generation: int
     ) -> list[Found]:
-        """The results of all jobs with an allowance. If time runs out first, the generation is given up."""
+        """The results of all jobs with an allowance. If time is too short, the generation is given up."""
         setup, stops, team = self._islands, self._stops, self._team
         deadline = np.inf
         if stops.time_limit is not None and generation:
@@ -187,11 +187,14 @@ class _Passage:
 
         def work(place: int) -> Found | None:
             team.poll()
-            if working_clock() >= deadline:
+            started = working_clock()
+            if started + min(self._task_seconds) >= deadline:
                 return None
             island, number, task = jobs[place]
             random = generator(setup.seed, "task", island, generation, number)
-            return setup.search.work(islands[island]["state"], task, allowances[place], random)
+            found = setup.search.work(islands[island]["state"], task, allowances[place], random)
+            self._task_seconds = self._task_seconds[1], working_clock() - started
+            return found
 
         places = range(team.rank, len(allowances), team.size)
         with team.together():

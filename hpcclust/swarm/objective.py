@@ -4,12 +4,15 @@ A solution is an array with one centre for each index of its first axis: coordin
 number for k-medoids. Searches only select, join and compare centres, so they serve both.
 """
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from numpy.random import Generator
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import Stage
+from hpcclust.engine.estimator import Labeller
+
+PLENTY = 1 << 40  # evaluations, where there is no budget
 
 
 class Walk(Protocol):
@@ -63,16 +66,23 @@ class Objective(Protocol):
         """Each centre moved its share of the way to its target; to the nearer end if nothing is between."""
 
 
+class Refined(NamedTuple):
+    attributes: dict[str, Any]  # of the fitted model, with `cluster_centers_`, and `inertia_` over all rows
+    n_evals: int
+    labeller: Labeller | None = None  # if refining has left a cheaper one than the model's own
+
+
 class Problem(Protocol):
     """How an estimator gets from a Dataset to a search set and back. Creating it is collective."""
 
     notes: list[str]  # for the user, such as that the islands searched a sample
+    refining_evals: int  # how many `refine` could use; `max_evals` sets up to a tenth aside for them
 
     def refining_seconds(self, n_generations: int) -> float:
         """About how long `refine` and labelling would take, which a time limit sets aside. Not collective."""
 
-    def refine(self, elites: Array, n_generations: int, stage: Stage) -> dict[str, Any]:
-        """Collective. The fitted attributes, from each island's best solution, the best first.
+    def refine(self, elites: Array, n_generations: int, allowance: int, stage: Stage) -> Refined:
+        """Collective. The model, from each island's best solution, the best first, whatever the time.
 
-        They include `cluster_centers_`, and `inertia_` over all rows. They must not depend on time.
+        Scoring and labelling the final centres is no evaluation, so the allowance may be 0.
         """

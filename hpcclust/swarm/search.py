@@ -28,6 +28,9 @@ class Search:
     """
 
     threaded = True  # whether a rank may do several tasks at once
+    opens_alone = False  # whether the first generation, which no time limit can cut, is just its first task
+    # For an estimator without a budget: the most generations, and the most without a gain.
+    usual_stops: tuple[int | None, int | None] = None, 20
 
     def start(self, random: Generator) -> State:
         """An island before its first generation. Nothing may be evaluated here."""

@@ -36,7 +36,7 @@ def test_a_comparison_is_the_same_whether_ranks_share_runs_or_rows(monkeypatch, 
     ("kind", "metric"), [(hc.AntColony, "manhattan"), (hc.GravitationalSearch, "precomputed")]
 )
 def test_searches_for_medoids_give_the_same_bits(monkeypatch, kind, metric, most_points):
-    monkeypatch.setattr("hpcclust.swarm.medoid_problem.MAX_POINTS", most_points)
+    monkeypatch.setattr("hpcclust.swarm.medoids.problem.MAX_POINTS", most_points)
     rows = blobs(301, 3, 8)
     rows = cdist(rows, rows) if metric == "precomputed" else rows
     data = hc.scatter(rows)

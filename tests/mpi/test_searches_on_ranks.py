@@ -4,7 +4,7 @@ from stops import assert_same_fit
 from support import blobs
 
 import hpcclust as hc
-from hpcclust.swarm import kmeans_problem
+from hpcclust.swarm.means import problem as kmeans_problem
 
 pytestmark = pytest.mark.mpi
 ROWS = blobs(701, 3, 30, spread=2)

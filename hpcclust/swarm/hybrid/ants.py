@@ -8,9 +8,11 @@ from numpy.random import Generator
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import State
+from hpcclust.swarm.estimator import SHARE, IslandSearch
 from hpcclust.swarm.hybrid.centers import differ, drawn, in_spacings, nearest_first
 from hpcclust.swarm.hybrid.population import Population, Turn
 from hpcclust.swarm.objective import Walk
+from hpcclust.swarm.published.colony import PublishedColony
 from hpcclust.swarm.search import Found
 
 FAINTEST, STRONGEST = 0.05, 1.0  # the limits of a trail
@@ -69,3 +71,24 @@ class Ants(Population):
         marked = {**island, "trails": np.vstack([island["trails"][:-1], np.full(len(solution), STRONGEST)])}
         after = super().welcome(marked, solution, value)
         return island if after is marked else after
+
+
+class AntColony(IslandSearch):
+    """Ants follow pheromone trails to the sites of good centres, and the best ants search nearby.
+
+    Parameters
+    ----------
+    evaporation : float or None
+        The share of every trail that a generation takes away.
+    exploitation : float or None
+        For "published": q0, the probability that a row takes the label with its strongest trail.
+    """
+
+    evaporation: float | None = None
+    exploitation: float | None = None
+
+    hybrid, published = Ants, PublishedColony
+    _parameter_constraints = IslandSearch._parameter_constraints | {
+        "evaporation": SHARE,
+        "exploitation": SHARE,
+    }

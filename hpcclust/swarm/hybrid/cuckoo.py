@@ -1,16 +1,20 @@
 """Cuckoo search, with flights measured in centres."""
 
+import numbers
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from sklearn.utils._param_validation import Interval
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import State
+from hpcclust.swarm.estimator import SHARE, IslandSearch
 from hpcclust.swarm.hybrid.centers import matched, nearest_first
 from hpcclust.swarm.hybrid.population import MOST_JUMPS, Population, Turn
 from hpcclust.swarm.objective import Walk
 from hpcclust.swarm.operators import levy_steps
+from hpcclust.swarm.published.cuckoo import PublishedCuckoo
 
 
 @dataclass
@@ -44,3 +48,24 @@ class Cuckoos(Population):
         if not self.ablate:
             lengths = np.abs(levy_steps(random, MOST_JUMPS, self.levy_exponent))
             walk.jump(np.clip(lengths.round(), 1, self.objective.n_clusters).astype(np.int64), random)
+
+
+class CuckooSearch(IslandSearch):
+    """Lévy flights move centres, and nests that are discovered are rebuilt from others.
+
+    Parameters
+    ----------
+    discovery : float or None
+        Pa, the probability that a nest is discovered.
+    levy_exponent : float or None
+        From 0.3 to below 2. The lower, the more long flights.
+    """
+
+    discovery: float | None = None
+    levy_exponent: float | None = None
+
+    hybrid, published = Cuckoos, PublishedCuckoo
+    _parameter_constraints = IslandSearch._parameter_constraints | {
+        "discovery": SHARE,
+        "levy_exponent": [Interval(numbers.Real, 0.3, 2, closed="left"), None],
+    }

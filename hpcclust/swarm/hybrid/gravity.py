@@ -8,10 +8,13 @@ from numpy.random import Generator
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import State
+from hpcclust.engine.estimator import COUNT, POSITIVE
+from hpcclust.swarm.estimator import IslandSearch
 from hpcclust.swarm.hybrid.centers import differ, drawn, in_spacings, matched, nearest_first
 from hpcclust.swarm.hybrid.population import Population, Turn
 from hpcclust.swarm.objective import Walk
 from hpcclust.swarm.operators import masses
+from hpcclust.swarm.published.gravity import PublishedGravity
 
 CYCLE = 16  # generations after which gravity and the elite are restored
 ATTENUATION = 1.2  # at mid-cycle
@@ -69,3 +72,28 @@ class Gravity(Population):
         """Clonal selection: a clone has one centre moved, and replaces its parent if it is better."""
         if self.adaptive:
             super().search_nearby(walk, random)
+
+
+class GravitationalSearch(IslandSearch):
+    """Good solutions are heavy and pull the others' centres towards their own; the best are cloned.
+
+    Parameters
+    ----------
+    gravity : float or None
+        G0, the strength of attraction when a cycle begins.
+    cycle_length : int or None
+        For "published": T, the generations over which G and the elite shrink.
+    adaptive : bool
+        Adaptive attenuation and clonal selection, as in A2F-GSA. False is plain GSA.
+    """
+
+    gravity: float | None = None
+    cycle_length: int | None = None
+    adaptive: bool = True
+
+    hybrid, published = Gravity, PublishedGravity
+    _parameter_constraints = IslandSearch._parameter_constraints | {
+        "gravity": [*POSITIVE, None],
+        "cycle_length": [*COUNT, None],
+        "adaptive": ["boolean"],
+    }

@@ -29,6 +29,8 @@ class Population(Search):
     population_size: int = 4
     ablate: bool = False  # whether the search's own operator is switched off
 
+    opens_alone = True
+
     def move(self, island: State, turn: Turn, allowance: int, random: Generator) -> Walk:
         """One generation of a member."""
         raise NotImplementedError
@@ -37,12 +39,10 @@ class Population(Search):
         return {"values": np.empty(0)}
 
     def plan(self, island: State, generation: int, random: Generator) -> Sequence[Any]:
-        # A time limit cannot cut the first generation, so that is kept short.
-        return [Turn(member, generation) for member in range(self.population_size if generation else 1)]
+        return [Turn(member, generation) for member in range(self.population_size)]
 
     def work(self, island: State, task: Any, allowance: int, random: Generator) -> Found:
-        values = island["values"]
-        if task.member >= len(values) or repeats(values[task.member], values[: task.member]):
+        if starts_afresh(island, task):
             walk = self.objective.start(allowance, random)
             self.search_nearby(walk, random)
         else:
@@ -70,6 +70,12 @@ class Population(Search):
             return island
         after = super().welcome(island, solution, value)
         return island if after is island else ranked(after)
+
+
+def starts_afresh(island: State, turn: Turn) -> bool:
+    """Whether a member is yet to be born, or has become a copy of a better one."""
+    values = island["values"]
+    return turn.member >= len(values) or repeats(values[turn.member], values[: turn.member])
 
 
 def ranked(members: State) -> State:

@@ -12,7 +12,7 @@ from hpcclust.kernels.metrics import WIDTH
 from hpcclust.kernels.published.centers import score_centers, snap_to_rows
 from hpcclust.kernels.seeding import TRIALS
 from hpcclust.swarm.lockstep import kernel_key
-from hpcclust.swarm.medoid_objective import MedoidObjective
+from hpcclust.swarm.medoids.objective import MedoidObjective
 from hpcclust.swarm.published.landscape import Landscape
 
 

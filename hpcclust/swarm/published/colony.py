@@ -52,6 +52,8 @@ class PublishedColony(LockstepSearch):
     evaporation: float = 0.1
     exploitation: float = 0.0  # q0
 
+    usual_stops = 1000, 100
+
     def advance(self, island: State, allowance: int, random: Generator) -> tuple[State, int]:
         n_rows, k = len(self.objective.weights), self.objective.n_clusters
         trails = island["trails"] if island else random.uniform(1 - JITTER, 1 + JITTER, (n_rows, k))

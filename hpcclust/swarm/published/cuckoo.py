@@ -24,6 +24,8 @@ class PublishedCuckoo(LockstepSearch):
     discovery: float = 0.25  # Pa
     levy_exponent: float = 1.5
 
+    usual_stops = 100, 20
+
     def __post_init__(self) -> None:
         self.threaded = self.landscape.threaded
 

@@ -32,6 +32,8 @@ class PublishedGravity(LockstepSearch):
     adaptive: bool = True  # A2F-GSA
     gravity: float | None = None  # G0 in the landscape's units; None maps the box to the standard one
 
+    usual_stops = 100, None
+
     def __post_init__(self) -> None:
         self.threaded = self.landscape.threaded
         self._widths = self.landscape.high - self.landscape.low

@@ -5,13 +5,14 @@ rows are labelled by a *rule*: rule[0] holds the means of the search set and rul
 joins the cluster with the least |x - mean| + tilt . (x - mean).
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
+from hpcclust.data.queries import top_distinct_rows
 from hpcclust.engine.driver import Stage
 from hpcclust.engine.estimator import Labeller
 from hpcclust.engine.means import ClusterSums
@@ -21,6 +22,7 @@ from hpcclust.kernels.published.labels import label_by_joining_cost, move_single
 from hpcclust.parallel.streams import stream_key
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.threads import thread_count
+from hpcclust.swarm.objective import Refined
 
 SEARCH_ROWS = 2048  # moving a row costs a pass over all of them
 ROWS_PER_CLUSTER = 8
@@ -40,6 +42,8 @@ def rule_labeller(rule: Array) -> Labeller:
 
 class UnsquaredProblem:
     """`rows` and `weights` are the search set. A solution is a rule."""
+
+    refining_evals = 0
 
     def __init__(self, data: Dataset, n_clusters: int, seed: int) -> None:
         self._data, self._k = data, n_clusters
@@ -64,24 +68,37 @@ class UnsquaredProblem:
         n_terms = 3 * data.n_rows * self._k * (data.n_columns + 8)
         return SECONDS_PER_TERM * n_terms / (data.team.size * thread_count())
 
-    def refine(self, elites: Array, n_generations: int, stage: Stage) -> dict[str, Any]:
-        rule = elites[0]
-        data, label = self._data, rule_labeller(rule)
-        sums, total = ClusterSums(data, self._k), ExactSums()
+    def refine(self, elites: Array, n_generations: int, allowance: int, stage: Stage) -> Refined:
+        data, rule = self._data, elites[0].copy()
+        means, masses = self._means(rule)
+        while not masses.all():
+            # A row that is a cluster's untilted mean costs nothing there, so it stays for good.
+            rule[0, masses == 0] = top_distinct_rows(
+                data, int((masses == 0).sum()), _distances(rule, rule[0])
+            )
+            rule[1, masses == 0] = 0
+            means, masses = self._means(rule)
+        centers, total = means.astype(data.dtype), ExactSums()
+        distances = _distances(rule, centers.astype(np.float64))
+        data.map(lambda block: total.add(distances(block)))
+        fitted = {"cluster_centers_": centers, "inertia_": float(total.over(data.team)[0]), "rule_": rule}
+        return Refined(fitted, 0)
+
+    def _means(self, rule: Array) -> tuple[Array, Array]:
+        """Collective. The means and masses of all rows under a rule."""
+        sums, label = ClusterSums(self._data, self._k), rule_labeller(rule)
 
         def add_rows(block: Block) -> None:
             everyone = np.arange(len(block), dtype=np.int32)
             sums.move(block, Assigned(label(block), everyone, np.full_like(everyone, -1)))
 
-        def add_distances(block: Block) -> None:
-            unweighted = Block(block.start, block.rows)
-            total.add(np.sqrt(row_costs(unweighted, exact_centers, label(block))) * block.row_weights())
+        self._data.map(add_rows)
+        return sums.means()
 
-        data.map(add_rows)
-        means, masses = sums.means()
-        if n_empty := np.count_nonzero(masses == 0):
-            self.notes.append(f"{n_empty} of the {self._k} clusters are empty; a larger budget may fill them")
-        centers = np.where(masses[:, None] > 0, means, rule[0]).astype(data.dtype)
-        exact_centers = centers.astype(np.float64)
-        data.map(add_distances)
-        return {"cluster_centers_": centers, "inertia_": float(total.over(data.team)[0]), "rule_": rule}
+
+def _distances(rule: Array, centers: Array) -> Callable[[Block], Array]:
+    """From a block to its rows' weighted distances to the centres of their labels."""
+    label = rule_labeller(rule)
+    return lambda block: (
+        np.sqrt(row_costs(Block(block.start, block.rows), centers, label(block))) * block.row_weights()
+    )

@@ -1,6 +1,6 @@
 """variant="published": a paper's search, its view of a clustering problem, and the descent that ends it."""
 
-import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,23 +12,17 @@ from hpcclust.engine.driver import Stage, unwatched
 from hpcclust.engine.metrics import pairwise_distances, prepared
 from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.partition.lloyd import Lloyd
-from hpcclust.swarm.islands import Stops
-from hpcclust.swarm.kmeans_problem import KMeansProblem
-from hpcclust.swarm.medoid_problem import MedoidProblem
-from hpcclust.swarm.objective import Problem
-from hpcclust.swarm.published.centers import Centers, MeanCenters, MedoidCenters
+from hpcclust.swarm.means.problem import KMeansProblem
+from hpcclust.swarm.medoids.problem import MedoidProblem
+from hpcclust.swarm.objective import PLENTY, Problem, Refined
+from hpcclust.swarm.published.centers import MeanCenters, MedoidCenters
 from hpcclust.swarm.published.colony import Labellings, PublishedColony
-from hpcclust.swarm.published.cuckoo import PublishedCuckoo
-from hpcclust.swarm.published.gravity import PublishedGravity
 from hpcclust.swarm.published.unsquared import UnsquaredProblem
 from hpcclust.swarm.search import Search
 
-# Without a budget: the most generations, and the most without a gain.
-DEFAULT_STOPS = {"ant": (1000, 100), "cuckoo": (100, 20), "gsa": (100, None)}
 MICRO_CLUSTERS = 256  # longer label vectors learn too slowly
 N_LANDMARKS = 16
 LLOYD_STEPS = 300
-UNLIMITED = 1 << 30
 SECONDS_PER_TERM = 2e-9
 
 
@@ -43,48 +37,35 @@ class _Setup(NamedTuple):
 class Published:
     """A Problem that comes with its `search`. Creating it is collective.
 
-    `metric` is None for means, and otherwise that of the medoids. `settings` are the search's own.
+    `metric` is None for means, and otherwise that of the medoids. `kind` is the search, with its `settings`.
     """
 
+    refining_evals = PLENTY
+
     def __init__(
-        self,
-        method: str,
-        data: Dataset,
-        n_clusters: int,
-        metric: str | None,
-        seed: int,
-        max_evals: int | None,
-        **settings: Any,
+        self, kind: Any, data: Dataset, n_clusters: int, metric: str | None, seed: int, **settings: Any
     ) -> None:
-        self._method, self._k, self._seed, self._settings = method, n_clusters, seed, settings
-        self._allowance = UNLIMITED if max_evals is None else max_evals // 10
+        self._k, self._seed, self._has_ants = n_clusters, seed, kind is PublishedColony
+        self._search_of = functools.partial(kind, **settings)
         if metric:
             self._setup = self._for_medoids(data, metric)
         else:
-            self._setup = self._for_unsquared(data) if method == "ant" else self._for_means(data)
+            self._setup = self._for_unsquared(data) if self._has_ants else self._for_means(data)
         self.search, self.notes = self._setup.search, self._setup.problem.notes
-        self.n_evals = 0  # of the descent
-
-    def stops(self, asked: Stops) -> Stops:
-        """The stops of the search, which must leave the descent its part of `max_evals`."""
-        if asked.max_evals:
-            return dataclasses.replace(asked, max_evals=asked.max_evals - self._allowance)
-        if asked.max_iter or asked.time_limit or asked.patience:
-            return asked
-        max_iter, patience = DEFAULT_STOPS[self._method]
-        return dataclasses.replace(asked, max_iter=max_iter, patience=patience)
 
     def refining_seconds(self, n_generations: int) -> float:
-        return SECONDS_PER_TERM * self._setup.descent_terms + self._setup.problem.refining_seconds(
-            n_generations
-        )
+        problem, _, _, descent_terms = self._setup
+        return SECONDS_PER_TERM * descent_terms + problem.refining_seconds(n_generations)
 
-    def refine(self, elites: Array, n_generations: int, stage: Stage) -> dict[str, Any]:
-        solution, self.n_evals = self._setup.descend(elites[0], self._allowance)
-        return self._setup.problem.refine(solution[None], n_generations, stage)
+    def refine(self, elites: Array, n_generations: int, allowance: int, stage: Stage) -> Refined:
+        problem = self._setup.problem
+        solution, n_evals = self._setup.descend(elites[0], allowance)
+        left = allowance - n_evals if problem.refining_evals else 0
+        refined = problem.refine(solution[None], n_generations, left, stage)
+        return refined._replace(n_evals=n_evals + refined.n_evals)
 
     def _for_means(self, data: Dataset) -> _Setup:
-        problem = KMeansProblem(data, self._k, self._seed, counts_evals=True)
+        problem = KMeansProblem(data, self._k, self._seed)
 
         def descend(best: Array, allowance: int) -> tuple[Array, int]:
             rows = Dataset.private(problem.rows, problem.weights)
@@ -92,7 +73,7 @@ class Published:
             descent = lloyd.run(unwatched(rows.team), min(allowance, LLOYD_STEPS), 0)
             return descent.centers, descent.n_iter
 
-        search = self._swarm(MeanCenters(problem.rows, problem.weights, self._k))
+        search = self._search_of(MeanCenters(problem.rows, problem.weights, self._k))
         return _Setup(problem, search, descend, len(problem.rows) * (self._k + 20) * (data.n_columns + 4))
 
     def _for_unsquared(self, data: Dataset) -> _Setup:
@@ -100,7 +81,7 @@ class Published:
         rows, k = problem.rows, self._k
         sites = self._micro_sites(rows, problem.weights)
         owners, masses = _micro_clusters(sites, pairwise_distances(rows[sites], rows), problem.weights)
-        search = PublishedColony(Labellings(rows[sites], masses, k, has_medoids=False), **self._settings)
+        search = self._search_of(Labellings(rows[sites], masses, k, has_medoids=False))
         terms = len(rows) * (len(rows) * (1 + data.n_columns / k) + 10 * k * data.n_columns)
         return _Setup(
             problem, search, lambda best, allowance: problem.descend(best[owners], allowance), terms
@@ -112,19 +93,18 @@ class Published:
         rows = (
             _landmark_coordinates(problem.rows) if metric == "precomputed" else prepared(problem.rows, metric)
         )
-        search: Search
-        if self._method == "ant":
+        if self._has_ants:
             sites = self._micro_sites(rows, weights)
             gaps = objective.gaps(sites, np.arange(len(rows)))
             masses = _micro_clusters(sites, gaps, weights)[1]
             labellings = Labellings(gaps[:, sites].T.copy(), masses, self._k, has_medoids=True)
-            search = PublishedColony(labellings, **self._settings)
+            search = self._search_of(labellings)
 
             def medoids_of(best: Array) -> Array:
                 return sites[labellings.score(best[None].copy())[1][0]]
         else:
             landscape = MedoidCenters(rows, weights, objective)
-            search = self._swarm(landscape)
+            search = self._search_of(landscape)
 
             def medoids_of(best: Array) -> Array:
                 return landscape.snapped(best[None])[0]
@@ -136,11 +116,6 @@ class Published:
             return walk.solution, walk.n_evals
 
         return _Setup(problem, search, descend, 10 * len(rows) ** 2 / self._k)
-
-    def _swarm(self, landscape: Centers) -> Search:
-        return (PublishedCuckoo if self._method == "cuckoo" else PublishedGravity)(
-            landscape, **self._settings
-        )
 
     def _micro_sites(self, rows: Array, weights: Array) -> Array:
         """The rows that the ants label: all, or at least k well-spread ones."""

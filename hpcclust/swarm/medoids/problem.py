@@ -2,6 +2,7 @@
 
 import functools
 import timeit
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,14 @@ from hpcclust.parallel.threads import thread_count
 from hpcclust.partition.gains import medoid_objective
 from hpcclust.partition.medoids import require_apart
 from hpcclust.partition.swaps import MAX_EXACT_ROWS, refine
-from hpcclust.swarm.medoid_objective import MedoidObjective
+from hpcclust.swarm.medoids.objective import MedoidObjective
+from hpcclust.swarm.objective import Refined
+from hpcclust.swarm.search import Search
 
 MIN_POINTS, MAX_POINTS = 4096, 6144
 POINTS_PER_MEDOID = 40
 PAIR_BYTES = 10
+MOST_ELITES = 4
 SAMPLED_ROUNDS, MAX_SWEEPS = 6, 8
 USUAL_ROUNDS = 3  # after which sampling has nearly always converged
 GENERATIONS_PER_SWEEP = 8
@@ -65,6 +69,10 @@ class MedoidProblem:
             f"the islands searched a weighted sample of {len(self.rows):,} rows; the medoids were then "
             "refined and scored on all rows"
         ] * self._is_sample
+        self.refining_evals = self._is_sample * (MOST_ELITES + SAMPLED_ROUNDS + MAX_SWEEPS)
+
+    def searched_by(self, kind: Callable[..., Search], **settings: Any) -> Search:
+        return kind(self.objective, **settings)
 
     def _distances(self, points: slice, sites: slice) -> Array:
         if self._metric == "precomputed":
@@ -95,21 +103,23 @@ class MedoidProblem:
         n_pairs = 8 * n_rows * k + min(rounds, USUAL_ROUNDS) * one_round + sweeps * n_rows**2
         return self._pair_seconds * n_pairs
 
-    def refine(self, elites: Array, n_generations: int, stage: Stage) -> dict[str, Any]:
+    def refine(self, elites: Array, n_generations: int, allowance: int, stage: Stage) -> Refined:
+        """Scoring a further elite, a sampled round and a sweep are an evaluation each."""
         data, metric = self._data, self._metric
-        contenders = np.unique(self._indices[np.sort(elites if self._is_sample else elites[:1])], axis=0)
+        elites = elites[: min(MOST_ELITES, 1 + allowance // 2) if self._is_sample else 1]
+        contenders = np.unique(self._indices[np.sort(elites)], axis=0)
         values = [medoid_objective(data, Points.of(data, metric, indices)) for indices in contenders]
-        indices, value = contenders[np.argmin(values)], min(values)
+        indices, value, n_evals = contenders[np.argmin(values)], min(values), len(contenders) - 1
         rounds, sweeps = self._effort(n_generations)
-        if rounds + sweeps:
+        if n_steps := min(rounds + sweeps, allowance - n_evals):
             exact_rows = MAX_EXACT_ROWS if sweeps else 0
             seed = stream_key(self._seed, "refining")
-            indices, value, *_ = refine(
-                data, metric, indices, stage, seed, rounds + sweeps, max_exact_rows=exact_rows
-            )
+            found = refine(data, metric, indices, stage, seed, n_steps, max_exact_rows=exact_rows)
+            indices, value, n_evals = found.indices, found.objective, n_evals + found.n_iter
         if value == 0:
             require_apart(Points(metric, data.take(indices), indices))
-        return {"medoid_indices_": indices, "cluster_centers_": data.take(indices), "inertia_": value}
+        fitted = {"medoid_indices_": indices, "cluster_centers_": data.take(indices), "inertia_": value}
+        return Refined(fitted, n_evals)
 
 
 def _require_memory(data: Dataset, n_bytes: int) -> None:

@@ -1,6 +1,7 @@
 """From all rows to a k-means search set, and from the islands' elites back to all rows."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.data.memory import format_size
 from hpcclust.data.queries import top_rows
 from hpcclust.engine.driver import Stage, State, working_clock
-from hpcclust.engine.estimator import Labeller
-from hpcclust.engine.nearest import NearestCenters, label_once, row_costs
+from hpcclust.engine.nearest import NearestCenters, row_costs
 from hpcclust.engine.summary import summarize
 from hpcclust.errors import InputError
 from hpcclust.kernels.survey import hash_rows
 from hpcclust.parallel.threads import thread_count
 from hpcclust.partition.lloyd import Lloyd
-from hpcclust.swarm.kmeans_objective import KMeansObjective
+from hpcclust.swarm.means.objective import KMeansObjective
+from hpcclust.swarm.objective import Refined
+from hpcclust.swarm.search import Search
 
 MOST_ROWS, MOST_VALUES = 1 << 18, 1 << 21  # up to which the islands search all rows
 VALUE_BYTES, THREAD_ROW_BYTES = 40, 100  # for all copies of the search set, and a thread's labels and margins
@@ -37,12 +39,9 @@ def search_size(n_rows: int, n_columns: int, n_clusters: int) -> int:
 
 
 class KMeansProblem:
-    """`rows` and `weights` are the search set, in which repeated rows are one.
+    """`rows` and `weights` are the search set, in which repeated rows are one."""
 
-    With `counts_evals`, a search of all rows is not refined, since those passes would be evaluations too.
-    """
-
-    def __init__(self, data: Dataset, n_clusters: int, seed: int, counts_evals: bool = False) -> None:
+    def __init__(self, data: Dataset, n_clusters: int, seed: int) -> None:
         self._data, self._n_clusters = data, n_clusters
         size = search_size(*data.shape, n_clusters)
         _require_memory(data, size)
@@ -53,7 +52,7 @@ class KMeansProblem:
         while len(self.rows) < n_clusters:
             self._add_worst_served_rows()
         self._is_sample = size < data.n_rows
-        self._refines = self._is_sample or not counts_evals
+        self.refining_evals = self._is_sample * (MOST_ELITES * TRIAL_STEPS + MOST_STEPS)
         self._nearest: NearestCenters | None = None
         self.notes = self._is_sample * [
             f"the islands searched a weighted sample of {len(summary.rows):,} rows, to which their history "
@@ -72,14 +71,13 @@ class KMeansProblem:
         rows, weights = np.vstack([self.rows, rows]), np.append(self.weights, weights)
         self.rows, self.weights = _without_repeats(rows[weights > 0], weights[weights > 0])
 
-    @functools.cached_property
-    def objective(self) -> KMeansObjective:
-        return KMeansObjective(self.rows, self.weights, self._n_clusters)
+    def searched_by(self, kind: Callable[..., Search], **settings: Any) -> Search:
+        return kind(KMeansObjective(self.rows, self.weights, self._n_clusters), **settings)
 
     def _effort(self, n_generations: int) -> tuple[int, int]:
         """The elites to try and the steps for the best. A short search gets a short refinement."""
         n_elites = min(MOST_ELITES, 1 + n_generations // 8) if self._is_sample else 1
-        return n_elites, min(MOST_STEPS, 1 + n_generations) * self._refines
+        return n_elites, min(MOST_STEPS, 1 + n_generations)
 
     def refining_seconds(self, n_generations: int) -> float:
         n_elites, n_steps = self._effort(n_generations)
@@ -89,16 +87,25 @@ class KMeansProblem:
         one_pass = self._summary_seconds * (0.25 + self._n_clusters / 256)
         return one_pass * (1 + 3 * n_elites + n_steps / 3)
 
-    def refine(self, elites: Array, n_generations: int, stage: Stage) -> dict[str, Any]:
+    def refine(self, elites: Array, n_generations: int, allowance: int, stage: Stage) -> Refined:
+        """A step of Lloyd's is an evaluation."""
         n_elites, n_steps = self._effort(n_generations)
-        starts = _distinct(elites)[:n_elites]
+        starts, n_evals = _distinct(elites)[: max(1, min(n_elites, allowance // (2 * TRIAL_STEPS)))], 0
         if len(starts) > 1:
             tried = [
                 stage.once(f"elite {number + 1}", functools.partial(self._refined, start, TRIAL_STEPS))
                 for number, start in enumerate(starts)
             ]
-            starts = [min(tried, key=lambda found: found["inertia_"])["cluster_centers_"]]
-        return stage.once("best", functools.partial(self._refined, starts[0], n_steps))
+            starts = [min(tried, key=lambda found: found["objective"])["centers"]]
+            n_evals = sum(found["n_steps"] for found in tried)
+        best = stage.once(
+            "best", functools.partial(self._refined, starts[0], min(n_steps, allowance - n_evals))
+        )
+        fitted = {"cluster_centers_": best["centers"], "inertia_": best["objective"]}
+        refined, nearest = Refined(fitted, n_evals + best["n_steps"]), self._nearest
+        if nearest is None:  # the result was taken from a checkpoint
+            return refined
+        return refined._replace(labeller=lambda block: nearest.assign(block).labels)
 
     def _refined(self, centers: Array, n_steps: int, stage: Stage) -> State:
         self._nearest = None
@@ -108,14 +115,7 @@ class KMeansProblem:
         centers = descent.centers.astype(self._data.dtype)
         self._nearest = lloyd.nearest
         self._nearest.move_to(centers)
-        return {"cluster_centers_": centers, "inertia_": self._nearest.objective()}
-
-    def labeller_for(self, centers: Array) -> Labeller:
-        """Collective. The bounds that refining left make labelling cheap."""
-        nearest = self._nearest
-        if nearest is None or not np.array_equal(nearest.centers, centers):
-            return label_once(self._data, centers)
-        return lambda block: nearest.assign(block).labels
+        return {"centers": centers, "objective": self._nearest.objective(), "n_steps": descent.n_iter}
 
 
 def _require_memory(data: Dataset, size: int) -> None:

@@ -11,8 +11,8 @@ from hpcclust.kernels.descent.surplus import take_census
 from hpcclust.kernels.descent.trials import Trials, attempt, jump
 from hpcclust.kernels.seeding import TRIALS, merge_cheapest
 from hpcclust.parallel.threads import PerThread
-from hpcclust.swarm.kmeans_arrays import as_points, as_stripes, new_trials
 from hpcclust.swarm.lockstep import kernel_key
+from hpcclust.swarm.means.arrays import as_points, as_stripes, new_trials
 
 # Work is counted in rough CPU cycles. A task does TASK_WORK, within these numbers of passes over all rows.
 TASK_WORK = 6_000_000

@@ -7,14 +7,14 @@ from hpcclust.arrays import Array
 from hpcclust.kernels.sites.regions import N_STATES, SCRATCH_ROWS
 from hpcclust.kernels.sites.service import Agenda, Service
 from hpcclust.kernels.sites.walk import EVALS_LEFT, TOTAL, WORK_LEFT, Walker, attempt, begin, jump
-from hpcclust.swarm.cost_table import Distances, cost_table
+from hpcclust.swarm.medoids.cost_table import Distances, cost_table
+from hpcclust.swarm.objective import PLENTY
 
 # One jump for so many medoids disturbs regions that seldom touch, and each is judged by itself.
 MEDOIDS_PER_JUMP = 20
 # A task's share of work is so many passes, within these limits in steps of about a nanosecond.
 TASK_PASSES = 10
 TASK_WORK = 3_000_000, 20_000_000
-MOST_EVALS = 1 << 40
 
 
 class MedoidObjective:
@@ -64,7 +64,7 @@ class MedoidWalk:
     """An attempt keeps only the regions that gain. It also crosses plateaus, which is no success."""
 
     def __init__(self, objective: MedoidObjective, centers: Array, allowance: int) -> None:
-        self._unit, self._allowance = objective.unit, min(allowance, MOST_EVALS)
+        self._unit, self._allowance = objective.unit, min(allowance, PLENTY)
         table, n_points, k = objective.table, objective.n_points, objective.n_clusters
         examining_work = (
             20 * n_points if table.has_large_clusters else 6 * (n_points // k) ** 2 + n_points // 2

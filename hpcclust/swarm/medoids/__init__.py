@@ -1,0 +1,1 @@
+"""The k-medoids objective of the searches."""
