@@ -1,6 +1,8 @@
 """Data, plain references and child processes for all tests."""
 
+import contextlib
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -32,6 +34,17 @@ def write_hdf5(path, **datasets):
     with h5py.File(path, "w") as file:
         file.update(datasets)
     return path
+
+
+@contextlib.contextmanager
+def files_limited_to(n_bytes):
+    """The system refuses to write further, as it does on a full disk."""
+    former = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (n_bytes, former[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, former)
 
 
 def squared_distances(rows, centers):

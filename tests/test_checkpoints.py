@@ -1,4 +1,3 @@
-import errno
 import json
 import multiprocessing
 import os
@@ -9,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from stops import SETTINGS, assert_same_fit, build, count_polls, resumed_fit, signal_at_poll, stop_fit
-from support import blobs, write_hdf5
+from support import blobs, files_limited_to, write_hdf5
 
 import hpcclust as hc
 from hpcclust.cli.main import main
@@ -134,16 +133,10 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(path):
     assert path.read_bytes() == before
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_whole(path, monkeypatch):
-    def write_half(draft, content):
-        with draft.open("wb") as file:
-            file.write(content[: len(content) // 2])
-        raise OSError(errno.ENOSPC, "full")
-
+def test_a_full_disk_leaves_the_last_checkpoint_whole(path):
     stop_fit(build("kmeans"), ROWS, path, 12)
     before = path.read_bytes()
-    monkeypatch.setattr(Path, "write_bytes", write_half)
-    with pytest.raises(hc.OutputError, match="No space left"):
+    with pytest.raises(hc.OutputError, match="too large"), files_limited_to(len(before) // 2):
         resumed_fit(build("kmeans"), ROWS, path, every=0)
     assert CheckpointFile(path).load() == before
     assert not list(path.parent.glob(".*"))

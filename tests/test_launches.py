@@ -2,6 +2,8 @@
 
 import json
 import os
+import time
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -66,9 +68,19 @@ rows = np.arange(20.0)[:, None]
 hc.KMeans(2, random_state=0).fit(rows).save("same.h5")
 hc.KMeans(2, random_state=0).fit(rows + launch().rank).save("different.h5")
 """
-    done = run_python("-c", script, ranks=2)
+    Path("hosts").write_text("127.0.0.1\nlocalhost\n")  # to MPICH these are two nodes
+    done = run_python("-c", script, ranks=2, env={"HYDRA_LAUNCHER": "fork", "HYDRA_HOST_FILE": "hosts"})
     assert done.returncode != 0
     assert "saved different models" in done.stderr and "different.h5" in done.stderr.splitlines()[-1]
+
+
+def test_a_later_launch_of_the_same_name_may_replace_a_model(rows, monkeypatch):
+    monkeypatch.setenv("PMI_SIZE", "2")
+    for rank in (0, 1):
+        monkeypatch.setenv("PMI_RANK", str(rank))
+        monkeypatch.setattr("hpcclust.io.claims.launch_identity", lambda: ("host:5000", time.time()))
+        hc.KMeans(2 + rank).fit(rows).save("result.h5")
+    assert hc.load_model("result.h5").n_clusters == 3
 
 
 def test_one_process_never_loads_mpi(rows):

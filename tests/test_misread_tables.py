@@ -52,6 +52,38 @@ def test_convert_keeps_the_digits_of_ids_and_postcodes(tmp_path, monkeypatch, la
     assert data.source.schema.levels == [[f"0{j}234" for j in range(5)]]
 
 
+@pytest.mark.parametrize("large_bytes", [0, 1 << 24])
+def test_convert_keeps_such_digits_in_any_row(tmp_path, monkeypatch, large_bytes):
+    monkeypatch.setattr("hpcclust.io.convert.LARGE_BYTES", large_bytes)
+    monkeypatch.setattr("hpcclust.io.plain_text.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("hpcclust.io.text.MAX_LINE_LENGTH", 2000)
+    ids = [*map(str, range(700)), "007", "90071992547409911", "700", "08"]
+    (path := tmp_path / "table.csv").write_text("x;id;zip\n" + "".join(f"0,5;{id};{id}\n" for id in ids))
+    hc.convert(path, tmp_path / "once.h5")
+    hc.convert(tmp_path / "once.h5", tmp_path / "twice.h5")
+    for name in ("once.h5", "twice.h5"):
+        np.testing.assert_array_equal(hc.load(tmp_path / name).local_rows(), hc.load(path).local_rows())
+        source = hc.load(tmp_path / name, id="zip").source
+        assert (list(source.ids(0, 704)), list(source.ids(701, 703))) == (ids, ids[701:703])
+
+
+def test_convert_keeps_large_integers(tmp_path):
+    pd.DataFrame({"id": [5, 2**62 + 1], "x": [0.5, 1e20]}).to_parquet(tmp_path / "table.parquet")
+    hc.convert(tmp_path / "table.parquet", tmp_path / "table.h5")
+    assert list(hc.load(tmp_path / "table.h5", id="id").source.ids(0, 2)) == ["5", str(2**62 + 1)]
+
+
+def test_labels_line_up_with_a_single_column_that_has_gaps(tmp_path, caplog):
+    (path := tmp_path / "table.csv").write_text("x\n1\n\n2\n9\n\n")
+    hc.convert(path, tmp_path / "table.h5", missing="drop")
+    for name in ("table.csv", "table.h5"):
+        model = hc.KMeans(2, init=[[0], [9]]).fit(hc.load(tmp_path / name, missing="drop"))
+        model.save(tmp_path / "labels.csv")
+        assert (tmp_path / "labels.csv").read_text().split() == ["label", "0", "-1", "0", "1"]
+    hc.convert(table(tmp_path, "a,b\n,\n", "{j},{k}", ",\n"), tmp_path / "table.h5")
+    assert "skipped 1 row(s)" in caplog.text
+
+
 def test_predict_knows_a_coded_category_in_another_spelling(tmp_path):
     path = table(tmp_path, "zip,x\n", "0{j}234,0.{i}")
     model = hc.KPrototypes(5, gamma=100, random_state=0).fit(hc.load(path, categorical=["zip"]))

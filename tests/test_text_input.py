@@ -29,6 +29,11 @@ SAME = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " "),
+    "aligned": "".join("{:<9} {:>5} {:>9} \r\n".format(*line.split(",")) for line in CLEAN.split()),
+    "aligned UTF-16": CLEAN.replace(",", "   ").replace("Bo", '"B  o"').encode("utf-16"),
+    "R's write.table": re.sub(r"([^\W\d]+)", r'"\1"', CLEAN.removeprefix("name,")).replace(",", " "),
+    "R's write.table, unquoted": CLEAN.removeprefix("name,").replace(",", "\t"),
+    "R's print": " " + CLEAN.removeprefix("name").replace(",", "   "),
     "decimal commas": EUROPEAN,
     "thousands points": EUROPEAN.replace("1250", "1.250").replace("3000", "3.000"),
     "thousands commas": CLEAN.replace("1250.5", '"1,250.5"').replace("3000", '"3,000"'),
@@ -67,7 +72,12 @@ def test_the_same_as_the_clean_file(load, tmp_path, content):
         (EUROPEAN.split("\n", 1)[1], ROWS),
         ("1,5;2,5\n3,5;4,25\n", [[1.5, 2.5], [3.5, 4.25]]),
         ("1.5\n2\n", [[1.5], [2]]),
-        ("1,2\n", [[1, 2]]),
+        ("1,2.5\n", [[1, 2.5]]),
+        ("1,20\n3,4\n", [[1, 20], [3, 4]]),
+        ("price\n1,25\n3\n", [[1.25], [3]]),
+        ("  1.5  -2.25\n 13.5   4.00\n", [[1.5, -2.25], [13.5, 4]]),
+        ("# x y\n1.5e0 2.5e0\n3.5e0 4.5e0\n", [[1.5, 2.5], [3.5, 4.5]]),
+        ('"x" "y"\n"3" 1 2\n"7" 3 4\n', [[1, 2], [3, 4]]),
         (",x,y\n0,1,2\n1,3,4\n", [[1, 2], [3, 4]]),
     ],
 )
@@ -84,7 +94,24 @@ def test_gzip(load):
     [
         ("a;b\n1,234;5\n2,500;6\n", "line 2: '1,234'.*--decimal", {"decimal": ","}, [[1.234, 5], [2.5, 6]]),
         ("a;b\n1.234;5\n2.500;6\n", "line 2: '1.234'.*--decimal", {"decimal": ","}, [[1234, 5], [2500, 6]]),
-        ("x\n1,5\n2,5\n", "line 1 .*--separator", {"separator": ";"}, [[1.5], [2.5]]),
+        ("x\n1,5\n2,5\n", "'1,5'.*--separator", {"separator": ";"}, [[1.5], [2.5]]),
+        ("1,25\n2,5\n", "'1,25'.*--separator", {"decimal": ","}, [[1.25], [2.5]]),
+        ("1,25\n2,5\n", "'1,25'.*--separator", {"separator": ","}, [[1, 25], [2, 5]]),
+        (
+            "bob,NA,NA\nal,1,2\ncy,3,4\n",
+            "--header",
+            {"header": False, "missing": "mean"},
+            [[2, 3], [1, 2], [3, 4]],
+        ),
+        (
+            "My data\n1.5 2 3\n4.5 5 7\n",
+            "line 1 .*--skip-rows 1",
+            {"skip_rows": 1},
+            [[1.5, 2, 3], [4.5, 5, 7]],
+        ),
+        ("x\n\n1\n3\n\n", "line 2, column 'x'.*missing", {"missing": "mean"}, [[2], [1], [3]]),
+        ('1\r\n\r\n""\r\n3\r\n', "line 2, column '0'.*missing", {"missing": "mean"}, [[1], [2], [2], [3]]),
+        ("x\n1\n\n3\n\nEnd\n", "line 3", {"missing": "mean", "skip_footer": 1}, [[1], [2], [3]]),
         ("0,1\n1.5,2.5\n3.5,4.5\n", "--header", {"header": True}, [[1.5, 2.5], [3.5, 4.5]]),
         ("land,2020,2021\nFR,1,2\nDE,3,4\n", "--header", {"header": True}, [[1, 2], [3, 4]]),
         ("1.5,x\n2,3\n4,5\n", "--header", {"header": False, "missing": "drop"}, [[2, 3], [4, 5]]),
@@ -167,7 +194,7 @@ def test_the_short_cut_for_large_text_changes_nothing(tmp_path, monkeypatch, mar
     monkeypatch.setattr("hpcclust.io.convert.LARGE_BYTES", 0)
     monkeypatch.setattr("hpcclust.io.plain_text.BLOCK_BYTES", 2000)
     if n_odd == 10:  # an escaped quote, the eleventh, sends it back to the general reader
-        monkeypatch.delattr("hpcclust.io.convert._Writer.start_over")
+        monkeypatch.delattr("hpcclust.io.convert._parse")
     random = np.random.default_rng(0)
     rows = [
         [f'"é {row}"', *(f"{x:.{row % 13}f}" for x in random.normal(0, 99, 3)), "2", ""] for row in range(400)

@@ -19,6 +19,7 @@ class Column(NamedTuple):
     kind: Literal["number", "text", "empty"] = "number"
     dtype: np.dtype = np.dtype(np.float64)
     is_extra: bool = False  # beside the data, like an index: used only when asked for
+    is_spelt: bool = False  # its numbers come from text, whose leading zeros may matter
 
 
 class Table:

@@ -1,5 +1,6 @@
 """Tables that are stored as arrays: HDF5 datasets and .npy files."""
 
+import bisect
 import contextlib
 import itertools
 import math
@@ -35,13 +36,10 @@ def columns_of(dtype: np.dtype, width: int, name: str | None = None) -> list[Col
     """Columns called by their numbers, by `name`, or by both."""
     check_shape(1, width)
     kind: Any = "number" if dtype.kind in NUMERIC else "text"
-    names = (
-        map(str, range(width))
-        if name is None
-        else [name]
-        if width == 1
-        else (f"{name}[{i}]" for i in range(width))
-    )
+    if name is None:
+        names = list(map(str, range(width)))
+    else:
+        names = [name] if width == 1 else [f"{name}[{i}]" for i in range(width)]
     computed = working_dtype(dtype)
     return [Column(each, kind, computed) for each in names]
 
@@ -90,9 +88,11 @@ class ArrayTable(Table):
         self.is_plain = not is_named and not any(field.decode for field in fields)
 
     def cells(self, column: int, start: int, stop: int) -> Array:
+        field, offset = self._fields[self._field_of[column]], self._offset_of[column]
         with self._opened() as store:
-            values = _read(store, field := self._fields[self._field_of[column]], start, stop, {})
-        cells = values[:, self._offset_of[column]]
+            cells = _read(store, field, start, stop, {})[:, offset]
+            if self.columns[column].is_spelt:
+                return _as_spelt(store["spellings"], cells, start, offset)
         if field.is_packed:
             return cells
         return cells.astype(cells.dtype.newbyteorder("=")) if cells.dtype.kind in NUMERIC else as_texts(cells)
@@ -140,11 +140,7 @@ def _read(store: Any, field: Field, start: int, stop: int, records: dict[str, Ar
             raise InputError(f"the sparse matrix {field.path} is damaged: {error}") from None
         values = matrix.toarray()
     elif field.is_packed:
-        ends = [0] * (start == 0) + stored["ends"][max(start - 1, 0) : stop].tolist()
-        utf8 = stored["utf8"][ends[0] : ends[-1]].tobytes()
-        values = np.array(
-            [utf8[a - ends[0] : b - ends[0]].decode() for a, b in itertools.pairwise(ends)], object
-        )
+        values = _unpacked(stored, start, stop)
     elif field.member:
         if field.path not in records:
             records[field.path] = stored[start:stop]
@@ -155,23 +151,38 @@ def _read(store: Any, field: Field, start: int, stop: int, records: dict[str, Ar
     return field.decode(values) if field.decode else values
 
 
+def _unpacked(texts: Any, start: int, stop: int) -> Array:
+    ends = [0] * (start == 0) + texts["ends"][max(start - 1, 0) : stop].tolist()
+    utf8 = texts["utf8"][ends[0] : ends[-1]].tobytes()
+    return np.array([utf8[a - ends[0] : b - ends[0]].decode() for a, b in itertools.pairwise(ends)], object)
+
+
+def _as_spelt(spellings: Any, numbers: Array, start: int, column: int) -> Array:
+    """A column of a converted file's numbers as text, with the digits that its input had."""
+    cells, width = spellings["cells"], len(spellings["columns"])
+    first, last = (bisect.bisect_left(cells, row * width) for row in (start, start + len(numbers)))
+    rows, columns = np.divmod(cells[first:last], width)
+    texts = as_texts(numbers.tolist())
+    texts[rows[columns == column] - start] = _unpacked(spellings, first, last)[columns == column]
+    return texts
+
+
 def open_npy(path: Path, options: Options) -> Table:
     @contextlib.contextmanager
     def opened() -> Iterator[dict[str, Any]]:
         try:
-            array = np.lib.format.open_memmap(
-                path, "r"
-            )  # mapped for each read, so that its pages do not pile up
+            # Mapped for each read, so that its pages do not pile up.
+            array = np.lib.format.open_memmap(path, "r")
         except (ValueError, OSError) as error:
             raise InputError(f"cannot read {path} as a .npy array of numbers: {error}") from None
         yield {"": array}
 
     with opened() as store:
-        if store[""].ndim == 0 or (store[""].dtype.kind not in NUMERIC + "VUS"):
-            raise InputError(
-                f"{path} holds {store[''].dtype} of shape {store[''].shape}, not a table of real numbers"
-            )
         array = store[""]
+        if array.ndim == 0 or array.dtype.kind not in NUMERIC + "VUS":
+            raise InputError(
+                f"{path} holds {array.dtype} of shape {array.shape}, not a table of real numbers"
+            )
         layout = fields_of(array, "", options.transpose)
         if options.transpose or not array.flags.c_contiguous:
             return ArrayTable(str(path), opened, *layout)

@@ -11,13 +11,12 @@ from typing import Any
 import h5py
 
 from hpcclust.errors import InputError
+from hpcclust.io.formats import CHECKPOINT, stamp_format
 from hpcclust.io.output import PathLike, draft_of
-from hpcclust.io.results import stamp_format
 from hpcclust.parallel.team import Team
 
 log = logging.getLogger("hpcclust")
 
-CHECKPOINT = "hpcclust checkpoint"
 DATASET = "$dataset"
 HEADER_BYTES = 512  # HDF5's user block, which its readers skip
 

@@ -14,7 +14,6 @@ from hpcclust.data.table import Column, as_text, as_texts
 from hpcclust.errors import InputError
 from hpcclust.io.arrays import NUMERIC, Field, columns_of, fields_of
 
-CONVERTED = "hpcclust table"
 PACKING = (
     "_FillValue",
     "missing_value",
@@ -223,6 +222,9 @@ def annotated(file: h5py.File, layout: Layout, name: str, transpose: bool) -> La
 def converted_layout(file: h5py.File) -> Layout:
     n_rows, (points,) = fields_of(file["points"], "/points") if file["points"].size else (0, [None])
     fields = [renamed(points, file["columns"].asstr()[...])] if points else []
+    if "spellings" in file:
+        pairs = zip(fields[0].columns, file["spellings/columns"][...].tolist(), strict=True)
+        fields[0] = fields[0]._replace(columns=[column._replace(is_spelt=flag) for column, flag in pairs])
     for node in file["other columns"].values():
         kind, is_extra = json.loads(node.attrs["role"])
         is_packed = isinstance(node, h5py.Group)

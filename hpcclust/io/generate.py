@@ -7,8 +7,8 @@ import numpy as np
 
 from hpcclust.data.source import check_shape
 from hpcclust.errors import InputError
+from hpcclust.io.formats import GENERATED, stamp_format
 from hpcclust.io.output import PathLike, draft_of, parallel_hdf5
-from hpcclust.io.results import stamp_format
 from hpcclust.parallel.streams import generator
 from hpcclust.parallel.team import split_rows
 from hpcclust.parallel.threads import thread_map
@@ -43,7 +43,7 @@ def generate(
     reserved = {"points": ((n_rows, n_columns), dtype), "labels": ((n_rows,), np.int32)}
 
     def describe(file: h5py.File) -> None:
-        stamp_format(file, "hpcclust generated data")
+        stamp_format(file, GENERATED)
         file.attrs.update(seed=seed, spread=spread, n_clusters=n_clusters)
         file["truth/centers"] = centers.ravel()
 

@@ -1,9 +1,11 @@
 """Opening HDF5 files, with the ordinary serial h5py on every rank."""
 
 import contextlib
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -35,6 +37,50 @@ def _open_with_lock_if_possible(path: Path) -> h5py.File:
         if "unable to lock" not in str(error).lower() or isinstance(error, BlockingIOError):
             raise
     return h5py.File(path, "r", locking=False)  # some parallel file systems have no locks
+
+
+class Sink(io.FileIO):
+    """What h5py writes a new file through. It keeps errors for `check` and for its own closing, because
+    HDF5 may crash after a write has failed.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "w+")
+        self._error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        with self._keeping_error():
+            while rest and not self._error:
+                rest = rest[super().write(rest) :]
+        return len(data)
+
+    def readinto(self, buffer: Any) -> int:
+        """HDF5 expects zeros past the end, and h5py would leave whatever was in the buffer."""
+        view = memoryview(buffer).cast("B")
+        count = super().readinto(view) or 0
+        view[count:] = bytes(len(view) - count)
+        return len(view)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._keeping_error():
+            return super().truncate(size)
+        return 0
+
+    @contextlib.contextmanager
+    def _keeping_error(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._error = self._error or error
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        self.check()
 
 
 def require_virtual_sources(dataset: h5py.Dataset, path: Path) -> None:

@@ -15,6 +15,7 @@ from hpcclust.io import conventions
 from hpcclust.io.arrays import NUMERIC, ArrayTable, Field, columns_of, contiguous_store, fields_of
 from hpcclust.io.contiguous import Contiguous
 from hpcclust.io.conventions import Layout, attribute, renamed
+from hpcclust.io.formats import CONVERTED, stamp_of
 from hpcclust.io.hdf5 import open_hdf5, require_virtual_sources
 
 PANDAS = {"frame": conventions.pandas_fixed, "frame_table": conventions.pandas_table}
@@ -22,7 +23,7 @@ PANDAS = {"frame": conventions.pandas_fixed, "frame_table": conventions.pandas_t
 
 def open_hdf5_table(path: Path, options: Options) -> Table:
     with open_hdf5(path) as file:
-        is_converted = attribute(file, "format") == conventions.CONVERTED and not options.transpose
+        is_converted = stamp_of(file) == CONVERTED and not options.transpose
         if is_converted and (options.dataset or "points").strip("/") == "points":
             name, layout = "/points", conventions.converted_layout(file)
         else:

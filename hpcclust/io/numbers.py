@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from hpcclust.arrays import Array
 from hpcclust.errors import InputError
 
-BLANKS = frozenset(
-    ("", "-", "?", ".", "na", "n/a", "nan", "null", "none", "#n/a")
-)  # where a number should be
+PROBED_CELLS = 200  # that decide what a column holds
+# What stands where a number should be.
+BLANKS = frozenset(("", *"- ? . na n/a nan null none inf -inf #n/a #div/0! #value! #num!".split()))
 # Amounts such as $5, 12 %, (3.5) and 7 kg, which are no categories. Dates with points are no amounts.
 AMOUNT = re.compile(
     r"(?!\d+\.\d\d?\.\d)[-+(−]?[$€£¥]? ?[-+]?\d[\d.,' \xa0\u202f]*( ?[%$€£¥]| [^\W\d]{1,3})?[)-]?"

@@ -19,6 +19,8 @@ import psutil
 from hpcclust.arrays import Array
 from hpcclust.data.spill import pieces
 from hpcclust.errors import InputError, OutputError
+from hpcclust.io.formats import stamp_of
+from hpcclust.io.hdf5 import Sink
 from hpcclust.parallel.team import Team
 
 PathLike = str | os.PathLike[str]
@@ -64,7 +66,7 @@ def _is_foreign_hdf5(path: Path) -> bool:
     """Somebody's data, which a slip in a command must not replace."""
     try:
         with h5py.File(path, "r", locking=False) as file:
-            return len(file) > 0 and not str(file.attrs.get("format")).startswith("hpcclust")
+            return len(file) > 0 and not stamp_of(file).startswith("hpcclust")
     except (OSError, RuntimeError, KeyError):  # not HDF5, or damaged
         return False
 
@@ -162,7 +164,7 @@ def parallel_hdf5(
     def lay_out() -> dict[str, int]:
         at_once = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         at_once.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-        with h5py.File(draft, "w", locking=False) as file:
+        with Sink(draft) as sink, h5py.File(sink, "w") as file:
             describe(file)
             return {
                 name: file.create_dataset(name, shape, dtype, dcpl=at_once, fill_time="never").id.get_offset()

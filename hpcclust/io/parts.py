@@ -14,11 +14,11 @@ from typing import Any
 import h5py
 
 from hpcclust.errors import InputError
+from hpcclust.io.formats import CHECKPOINT, LABELS, RESULT, stamp_of
 from hpcclust.io.output import PathLike
 
 log = logging.getLogger("hpcclust")
 
-_OUTPUT_FORMATS = ("hpcclust result", "hpcclust labels", "hpcclust checkpoint")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _HEAD_BYTES = 1 << 20
 # The first two lines of labels, perhaps beside ids, or of centres. The group names the telling column.
@@ -70,7 +70,7 @@ def _natural_key(path: Path) -> tuple[list[str | int], str]:
 
 def _is_own_output(path: Path) -> bool:
     with contextlib.suppress(OSError), h5py.File(path, "r", locking=False) as file:
-        return str(file.attrs.get("format")) in _OUTPUT_FORMATS
+        return stamp_of(file) in (RESULT, LABELS, CHECKPOINT)
     return False
 
 

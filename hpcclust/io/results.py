@@ -1,46 +1,24 @@
 """The result file. docs/files.md describes it."""
 
 import os
-import platform
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 import joblib
-import numba
 import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data.schema import Schema
 from hpcclust.errors import InputError
 from hpcclust.io.claims import Claim
+from hpcclust.io.formats import LABELS, RESULT, require_format, stamp_format
 from hpcclust.io.hdf5 import open_hdf5
 from hpcclust.io.labels import SEPARATORS, LabelShare, StoredIds, text_separator, write_label_text
 from hpcclust.io.output import PathLike, draft_of, parallel_hdf5
 from hpcclust.io.tree import read_tree, to_json, write_tree
 from hpcclust.parallel.launcher import launch
-from hpcclust.version import __version__
-
-FORMAT_VERSION = 1
-RESULT = "hpcclust result"
-LABELS = "hpcclust labels"
-
-
-def stamp_format(file: h5py.File, kind: str) -> None:
-    versions = {
-        "hpcclust": __version__,
-        "python": platform.python_version(),
-        **{module.__name__: module.__version__ for module in (np, numba, h5py)},
-    }
-    file.attrs.update(format=kind, format_version=FORMAT_VERSION, versions=to_json(versions))
-
-
-def require_format(file: h5py.File, kind: str) -> None:
-    if str(file.attrs.get("format")) != kind:
-        raise InputError(f"{file.filename} is not an {kind} file")
-    if (version := file.attrs["format_version"]) > FORMAT_VERSION:
-        raise InputError(f"{file.filename} has format version {version}; reading it needs a newer hpcclust")
 
 
 def write_labels(

@@ -1,13 +1,10 @@
 """CSV, TSV and spreadsheets. Arrow splits the text into cells; numbers are parsed when they are needed."""
 
-import codecs
 import contextlib
-import csv
+import dataclasses
 import functools
-import io
 import itertools
 import re
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,16 +16,15 @@ import pyarrow.csv
 
 from hpcclust.arrays import Array
 from hpcclust.data.options import Options
-from hpcclust.data.table import Column, Table, as_text, distinct_names
+from hpcclust.data.table import Column, Table, distinct_names
 from hpcclust.errors import InputError
 from hpcclust.io.arrow import texts_of
-from hpcclust.io.numbers import is_blank, is_number, is_numeric
-from hpcclust.io.text_layout import MAX_LINE_LENGTH, Record, Text, TextLayout, find_layout, records
+from hpcclust.io.numbers import PROBED_CELLS, is_blank, is_numeric
+from hpcclust.io.text_layout import MAX_LINE_LENGTH, TextLayout, find_layout
+from hpcclust.io.text_source import Record, Text, records, text_of_file, text_of_sheet
 
 MAX_TEXT_BYTES = 1 << 28  # without `convert`
 MAX_NODE_BYTES = 1 << 32  # of the copies that the ranks of one node hold
-MAX_WORKBOOK_BYTES = 1 << 30  # unpacked
-PROBED_CELLS = 200
 TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt)\W*", re.IGNORECASE)
 AVERAGE = re.compile(r"(average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\W*", re.IGNORECASE)
 
@@ -45,7 +41,7 @@ class TextTable(Table):
         names = distinct_names(["index", *header[1:]] if has_index else header)
         kinds: list[Any] = [column.kind for column in first.columns] if first else ["empty"] * len(names)
         columns = [
-            Column(name, _kind(cells) if kind == "empty" else kind)
+            Column(name, _kind(cells) if kind == "empty" else kind, is_spelt=True)
             for name, kind, cells in zip(names, kinds, rows.columns, strict=True)
         ]
         # Separators at the ends of the lines make columns that nobody meant.
@@ -104,87 +100,21 @@ def _kind(cells: pa.ChunkedArray) -> Any:
 @contextlib.contextmanager
 def _data_records(text: Text, layout: TextLayout) -> Iterator[Iterator[Record]]:
     with text.lines() as lines:
-        yield records(itertools.islice(lines, layout.n_skipped, None), layout.separator, layout.n_skipped + 1)
-
-
-@contextlib.contextmanager
-def _reading(text: Text) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, UnicodeError, OSError) as error:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise InputError(
-                f"{text.title} is not all {text.encoding} text; name its --encoding, such as cp1252"
-            ) from None
-        raise InputError(f"cannot read {text.title}: {error}") from None
-
-
-def _text_of(path: Path, options: Options) -> Text:
-    text = Text(str(path), path)
-    if options.encoding:
-        try:
-            return text._replace(encoding=codecs.lookup(options.encoding).name.removesuffix("-sig"))
-        except LookupError:
-            raise InputError(f"there is no encoding called {options.encoding!r}") from None
-    import charset_normalizer
-
-    with _reading(text), text.raw() as raw:
-        head = raw.read(1 << 18)
-    if len(head) == 1 << 18:  # ends at a line, and so not within a character
-        head = head[: head.rfind(b"\n") // 2 * 2 if b"\0" in head[:4] else head.rfind(b"\n")]
-    found = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
-    readings = {codecs.lookup(name).name for match in found for name in match.could_be_from_charset}
-    preferred = ["utf-16"] * any(match.bom for match in found) + ["utf-8", "cp1252"]
-    return text._replace(encoding=next((name for name in preferred if name in readings), "utf-8"))
-
-
-def _has_numbers(sheet: Any) -> bool:
-    return any(is_number(as_text(cell)) for row in sheet.to_python(nrows=PROBED_CELLS) for cell in row)
-
-
-def _sheet_of(path: Path, options: Options) -> Text:
-    """A sheet as CSV with a line for each row, so that titles and headers are found as in any text."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                if (size := sum(member.file_size for member in archive.infolist())) > MAX_WORKBOOK_BYTES:
-                    raise InputError(
-                        f"{path} unpacks to {size:,} bytes; the limit is {MAX_WORKBOOK_BYTES:,}. Save it "
-                        "as CSV"
-                    )
-        with CalamineWorkbook.from_path(path) as book:
-            names = [name for name in book.sheet_names if options.dataset in (None, name)]
-            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-            sheets = [sheet for sheet in sheets if sheet.start]
-            if len(sheets) > 1:
-                sheets = [sheet for sheet in sheets if _has_numbers(sheet)]
-            if len(sheets) != 1:
-                choices = ", ".join(map(repr, book.sheet_names))
-                raise InputError(f"name one sheet of {path} that holds data (--dataset); it has {choices}")
-            content = io.StringIO("\n" * sheets[0].start[0])  # type: ignore[index]
-            content.seek(0, io.SEEK_END)
-            rows = ([" ".join(as_text(cell).splitlines()) for cell in row] for row in sheets[0].to_python())
-            csv.writer(content).writerows(rows)
-    except (CalamineError, zipfile.BadZipFile, OSError) as error:
-        raise InputError(f"cannot read {path} as a workbook: {error}") from None
-    return Text(f"{path}, sheet {sheets[0].name!r}", path, content.getvalue().encode())
+        below = itertools.islice(lines, layout.n_skipped, None)
+        yield records(below, layout.separator, layout.n_skipped + 1, with_blanks=layout.width == 1)
 
 
 class TextReader:
     """A text file or a sheet, to be read whole or in pieces."""
 
     def __init__(self, path: Path, options: Options, is_workbook: bool) -> None:
-        self._footer, self._n_empty = options.skip_footer, 0
+        self._footer = options.skip_footer
+        self.text = (text_of_sheet if is_workbook else text_of_file)(path, options)
         if is_workbook:
-            self.text = _sheet_of(path, options)
-            options = Options(**{**vars(options), "separator": ","})
-        else:
-            self.text = _text_of(path, options)
-        with _reading(self.text):
+            options = dataclasses.replace(options, separator=",")
+        with self.text.reading():
             self.layout = find_layout(self.text, options)
-        self.notes = []
+        self.notes = []  # complete once all rows are read
         if self.text.encoding == "cp1252" and not options.encoding:
             self.notes.append(
                 f"read {path} as Windows-1252; if its letters come out wrong, name the --encoding"
@@ -192,21 +122,16 @@ class TextReader:
 
     def whole(self, ranks_on_node: int) -> TextTable:
         limit = min(MAX_TEXT_BYTES, MAX_NODE_BYTES // ranks_on_node)
-        with _reading(self.text), self.text.raw() as raw:
+        with self.text.reading(), self.text.raw() as raw:
             # The size of compressed text shows only when it is unpacked.
             sizes = [raw.size()] if raw.seekable() else map(len, iter(lambda: raw.read(1 << 22), b""))
             if any(size > limit for size in itertools.accumulate(sizes)):
                 raise InputError(
                     f"{self.text.title} holds over {limit >> 20} MiB of text, the limit for reading it "
-                    "directly. "
-                    "Run `hpcclust convert INPUT OUT.h5` once, and use OUT.h5"
+                    "directly. Run `hpcclust convert INPUT OUT.h5` once, and use OUT.h5"
                 )
         table = TextTable(self.text, self.layout, pa.concat_tables(self._rows()))
         table.notes += self.notes
-        if self._n_empty:
-            table.notes.append(
-                f"skipped {self._n_empty:,} row(s) of {table.title} in which every field is blank"
-            )
         self._require_no_totals(table, is_whole=True)
         return table
 
@@ -219,7 +144,6 @@ class TextReader:
             table = TextTable(self.text, self.layout, rows, first_row, tables[0] if tables else None)
             if first_row == 0:
                 tables.append(table)
-            table.notes += self.notes
             if is_last:
                 self._require_no_totals(table, is_whole=first_row == 0)
             return table
@@ -253,7 +177,7 @@ class TextReader:
             )
 
     def _rows(self) -> Iterator[pa.Table]:
-        """The rows in pieces, without empty rows and the footer."""
+        """The rows in pieces, without the footer. Empty rows count only within a single column."""
         layout, footer = self.layout, self._footer or 0
         names = list(map(str, range(layout.width)))
         misfits: list[int] = []
@@ -269,21 +193,24 @@ class TextReader:
                 block_size=MAX_LINE_LENGTH,
                 skip_rows=layout.n_skipped,
                 column_names=names,
-                encoding=self.text.encoding,
             ),
             "parse_options": pyarrow.csv.ParseOptions(
-                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_misfit
+                delimiter=layout.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=layout.width > 1,
+                invalid_row_handler=on_misfit,
             ),
             "convert_options": pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         }
-        held, n_rows = None, 0
-        with _reading(self.text), self.text.raw() as raw:
+        held, n_rows, n_empty = None, 0, 0
+        with self.text.reading(), self.text.utf8(layout.separator) as stream:
             try:
-                for batch in pyarrow.csv.open_csv(raw, **settings):
-                    rows = _without_empty_rows(pa.Table.from_batches([batch]))
-                    self._n_empty += len(batch) - len(rows)
+                for batch in pyarrow.csv.open_csv(stream, **settings):
+                    rows = pa.Table.from_batches([batch])
+                    if layout.width > 1 and (is_empty := _are_empty(rows)).any():
+                        rows, n_empty = rows.filter(~is_empty), n_empty + int(is_empty.sum())
                     held = rows if held is None or not len(held) else pa.concat_tables([held, rows])
-                    if (count := len(held) - footer) > 0:
+                    if count := _count_above(held, footer):
                         yield held[:count]
                         held, n_rows = held[count:], n_rows + count
             except pa.ArrowInvalid:
@@ -291,11 +218,15 @@ class TextReader:
                 raise
         if misfits:  # only footnotes may be of another width
             self._require_even_rows()
-            if held is not None and (count := len(held) - footer + len(misfits)) > 0:
+            if held is not None and (count := _count_above(held, footer - len(misfits))):
                 yield held[:count]
                 n_rows += count
         if not n_rows:
             raise InputError(f"{self.text.title} has no rows of data")
+        if n_empty:
+            self.notes.append(
+                f"skipped {n_empty:,} row(s) of {self.text.title} in which every field is blank"
+            )
 
     def _require_even_rows(self) -> None:
         with _data_records(self.text, self.layout) as found:
@@ -305,17 +236,21 @@ class TextReader:
                         return
                     raise InputError(
                         f"{self.text.line(record.line)} has {len(record.cells)} field(s) where the table "
-                        "has "
-                        f"{self.layout.width}, separated by {self.layout.separator!r}. Correct it, or pass "
-                        "--separator, --skip-rows or --skip-footer"
+                        f"has {self.layout.width}, separated by {self.layout.separator!r}. Correct it, or "
+                        "pass --separator, --skip-rows or --skip-footer"
                     )
 
 
-def _without_empty_rows(rows: pa.Table) -> pa.Table:
-    is_empty = None
+def _are_empty(rows: pa.Table) -> Array:
+    is_empty = np.ones(len(rows), bool)
     for cells in rows.columns:
-        is_blank_cell = pc.equal(pc.utf8_trim_whitespace(cells), "")
-        is_empty = is_blank_cell if is_empty is None else pc.and_(is_empty, is_blank_cell)
-        if not pc.any(is_empty).as_py():
-            return rows
-    return rows.filter(pc.invert(is_empty))
+        is_empty &= pc.binary_length(pc.utf8_trim_whitespace(cells)).to_numpy() == 0
+        if not is_empty.any():
+            break
+    return is_empty
+
+
+def _count_above(rows: pa.Table, n_footer: int) -> int:
+    """The rows down to the last that holds anything and is not of the footer."""
+    filled = np.flatnonzero(~_are_empty(rows)) if rows.num_columns == 1 else range(len(rows))
+    return int(filled[-1 - n_footer]) + 1 if len(filled) > n_footer else 0

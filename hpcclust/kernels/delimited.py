@@ -27,7 +27,7 @@ def _digits(text: Array, at: int, whole: int) -> tuple[int, int]:
 
 @inlined
 def _short_decimal(text: Array, start: int, decimal: int) -> tuple[int, float]:
-    """Where a number like -12.5 ends, and its value. The end is -1 if there is none, or it is too long."""
+    """Where a number like -12.5 ends, and its value. The end is -1 for none, too many digits or 007."""
     is_negative = np.int64(_byte(text, start) == MINUS)
     at, whole = _digits(text, start + is_negative, 0)
     n_whole, n_places = at - start - is_negative, 0
@@ -35,7 +35,7 @@ def _short_decimal(text: Array, start: int, decimal: int) -> tuple[int, float]:
         point = at
         at, whole = _digits(text, point + 1, whole)
         n_places = at - point - 1
-    if n_whole == 0 or n_whole + n_places > MAX_DIGITS:
+    if n_whole == 0 or n_whole + n_places > MAX_DIGITS or (n_whole > 1) & (_byte(text, start) == ZERO):
         return -1, 0.0
     return at, whole / POWERS[np.uint64(n_places)] * (1 - 2 * is_negative)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-import socket
+import time
 from typing import NamedTuple
 
 
@@ -38,19 +38,21 @@ def tasks_on_node() -> int:
     return counts[min(int(os.environ.get("SLURM_NODEID", 0)), len(counts) - 1)]
 
 
-def launch_name() -> str:
-    """A name that the tasks of this launch share with no other launch; empty for a lone process.
-
-    MPICH's mpiexec outside Slurm gives no such name, so there it holds for one node only.
-    """
-    if launch().size == 1:
-        return ""
+def launch_identity() -> tuple[str, float]:
+    """A name that the tasks of this launch share on all nodes, and the time from which no other has it."""
     if "SLURM_STEP_ID" in os.environ:
         parts = ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID")
-        return ".".join(os.environ.get(name, "0") for name in parts)
+        return ".".join(os.environ.get(name, "0") for name in parts), 0
     if job_key := os.environ.get("OMPI_MCA_orte_precondition_transports"):
-        return job_key
+        return job_key, 0
     import psutil  # late, because --help imports this module
 
-    parent = psutil.Process(os.getppid())
-    return f"{socket.gethostname()}.{parent.pid}.{parent.create_time()}"
+    starter, name = psutil.Process(os.getppid()), os.environ.get("PMIX_NAMESPACE", "")
+    for parent in psutil.Process().parents():
+        # On each node MPICH has a proxy, which is told where mpiexec listens.
+        if "--control-port" in (words := parent.as_dict(["cmdline"])["cmdline"] or []):
+            starter, name = parent, words[words.index("--control-port") + 1]
+            break
+    # The time of booting is known only to the second, so go by the process's age.
+    age = time.clock_gettime(time.CLOCK_BOOTTIME) - (starter.create_time() - psutil.boot_time())
+    return name, time.time() - age
