@@ -29,8 +29,9 @@ def is_header(rows: Sequence[list[str]], proposed: bool) -> bool | None:
         return not all(is_numeric([top]) for top in tops)
     wholes = [int(top) for top in tops if top.isdecimal()]
     are_ordered = wholes == sorted(set(wholes))
-    if not all(is_numeric([top]) for top in tops):  # words, and among them perhaps years
-        return True if are_ordered and len(wholes) == sum(map(is_number, tops)) else None
+    if not all(is_numeric([top]) for top in tops):  # words, and among them perhaps years or a count
+        name_columns = all(whole in YEARS for whole in wholes) or set(np.diff(wholes)) == {1}
+        return True if are_ordered and name_columns and len(wholes) == sum(map(is_number, tops)) else None
     columns = [[cells[at] for cells in below] for at in numeric]
     if _is_axis(tops) and 10 * sum(map(_is_axis, zip(*columns, strict=True))) < len(below):
         return None

@@ -67,7 +67,7 @@ def _is_one_column(text: Text, lines: list[str], options: Options) -> bool:
     """Whether lines like 1,25 are single numbers. Refuses if they may as well be fields."""
     numbers = list(itertools.dropwhile(lambda line: not is_number(line), lines))
     above, numbers = lines[: len(lines) - len(numbers)], [line for line in numbers if not is_blank(line)]
-    marked = next((line for line in numbers if "," in line or " " in line), None)
+    marked = next((line for line in numbers if re.search(r"[, ]\d", line)), None)
     if text.content is not None or not marked or not all(map(is_number, numbers)):
         return False
     mark = "," if "," in marked else " "
@@ -174,8 +174,11 @@ def _is_unsplit(rows: list[Record]) -> bool:
 
 
 def _is_title(rows: list[Record]) -> bool:
-    """Whether the first row is a title that a spreadsheet has padded to the width of the table."""
+    """Whether the first row is a title, though as wide as the table: a spreadsheet pads it."""
     first, second = rows[:2]
+    if len(first.cells) == 1:  # the second line may as well be a spoilt value, unless it stands apart
+        stands_apart = first.cells[0].startswith("#") or second.line > first.line + 1
+        return stands_apart and not (_has_number(second) or is_blank(second.cells[0]))
     if _filled(first) == 1 and first.cells[0] and len(first.cells) > 2:
         return True
     names_more = not _has_number(second) and sum(not is_blank(cell) for cell in second.cells) > _filled(first)
