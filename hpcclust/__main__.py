@@ -1,5 +1,3 @@
-import sys
+from hpcclust.cli.main import program
 
-from hpcclust.cli.main import main
-
-sys.exit(main())
+program()

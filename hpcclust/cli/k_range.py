@@ -54,11 +54,11 @@ def k_or_range(text: str) -> int | Sequence[int]:
 
 def choice_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The arguments for `choose_k`, checked before any data is read; none for a single k."""
-    from hpcclust.studies.choose import checked_ks
-
     options = {name: vars(arguments)[name] for name in ("criterion", "sample_size")}
     options = {name: value for name, value in options.items() if value is not None}
     if isinstance(arguments.k, Sequence):
+        from hpcclust.studies.choose import checked_ks
+
         return {"ks": checked_ks(arguments.k), **options}
     if options:
         raise InputError("--criterion and --sample-size need a range of k, such as -k 2:20")

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import logging
 import pkgutil
@@ -70,6 +71,15 @@ def main(argv: list[str] | None = None) -> int:
         return status
     finally:
         log.removeHandler(notes)
+
+
+def program() -> NoReturn:
+    """`main` as a whole process."""
+    # Looking for garbage among the libraries' objects, as they load and at exit, is a fifth of a small fit.
+    gc.set_threshold(10_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _explain(error: BaseException) -> tuple[int, str]:

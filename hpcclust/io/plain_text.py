@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from hpcclust.arrays import Array
 from hpcclust.io.table_writer import Piece, Plan, spellings_among
 from hpcclust.io.text import AVERAGE, TOTAL, TextTable
+from hpcclust.kernels.delimited import EMPTY, IGNORED, TEXT, split_lines
 from hpcclust.parallel.threads import PerThread
 
 BLOCK_BYTES = 1 << 22
@@ -26,15 +27,12 @@ class Parser:
     """For the text that `table` is the start of."""
 
     def __init__(self, table: TextTable, plan: Plan) -> None:
-        from hpcclust.kernels import delimited  # late, since small text does without numba
-
         self._text, self._layout, self._plan, width = table.text, table.layout, plan, table.layout.width
         if not plan.points or plan.options.skip_footer or width == 1:
             raise Irregular
-        self._split_lines = delimited.split_lines
-        self._places = np.full(width, delimited.IGNORED)
-        self._places[[at for at in plan.passed_over if table.columns[at].kind == "empty"]] = delimited.EMPTY
-        self._places[plan.others], self._places[plan.points] = delimited.TEXT, range(len(plan.points))
+        self._places = np.full(width, IGNORED)
+        self._places[[at for at in plan.passed_over if table.columns[at].kind == "empty"]] = EMPTY
+        self._places[plan.others], self._places[plan.points] = TEXT, range(len(plan.points))
         # A cell takes at least a byte. Only the pages that are used take memory.
         room = 2 * BLOCK_BYTES + width + 1
         self._numbers = PerThread(lambda: np.empty((room // width + 1, len(plan.points))))
@@ -71,7 +69,7 @@ class Parser:
         """Its points are valid until this thread's next call."""
         layout, plan, numbers, left = self._layout, self._plan, self._numbers.get(), self._left.get()
         marks = ord(layout.separator), ord(layout.notation.decimal)
-        n_rows, n_left = self._split_lines(block, *marks, self._places, numbers, left)
+        n_rows, n_left = split_lines(block, *marks, self._places, numbers, left)
         if n_rows < 0:
             raise Irregular
         points, spellings = numbers[:n_rows], []

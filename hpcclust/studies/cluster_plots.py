@@ -150,7 +150,7 @@ def plot_silhouettes(model: Any, X: Any = None) -> Figure:
         for place, cluster in enumerate(present):
             own = -np.sort(-widths[labels == cluster])
             edges = place + np.linspace(-0.44, 0.44, len(own) + 1)
-            axes.stairs(own, edges, fill=True, color=portrait.colors[cluster])
+            axes.fill_between(edges, [*own, 0], step="post", color=portrait.colors[cluster], linewidth=0)
         axes.set_xticks(range(len(present)), present, size=9 if len(present) <= 20 else 6)
         axes.set(xlabel="cluster", ylabel="silhouette")
     else:
