@@ -42,3 +42,14 @@ def tally_levels(
                     low, high = (level + 1, high) if levels[np.uint64(level)] < value else (low, level - 1)
                     level = (low + high) // 2
                 counts[np.uint32(labels[row]), np.uint64(level)] += weights[row]
+
+
+@kernel
+def pick_modes(counts: Array, columns: Array, offsets: Array, levels: Array, centers: Array) -> None:
+    """Put each cluster's most common levels, the first on a tie, in those `columns` of its centre."""
+    for cluster in range(len(counts)):
+        for place in range(len(columns)):
+            mode = offsets[place]
+            for level in range(mode + 1, offsets[place + 1]):
+                mode = level if counts[cluster, level] > counts[cluster, mode] else mode
+            centers[cluster, columns[place]] = levels[mode]

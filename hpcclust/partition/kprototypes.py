@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
+from sklearn.utils._param_validation import StrOptions
 
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
@@ -13,7 +14,8 @@ from hpcclust.engine.driver import Stage
 from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, POSITIVE, RANDOM_STATE, Clusterer, Labeller
 from hpcclust.engine.groups import grouped_sums
 from hpcclust.partition.starts import INIT, adopt_run, check_init, count_runs
-from hpcclust.partition.variants.descent import Variant, at_centers
+from hpcclust.partition.variants.descent import Variant, at_centers, usual_runs
+from hpcclust.partition.variants.geometry import Geometry
 from hpcclust.partition.variants.prototypes import Mixture, Prototypes
 
 MAX_INDICATORS = 128  # for one column in a silhouette; further categories share them
@@ -34,8 +36,9 @@ class KPrototypes(Clusterer):
         None means half the mean variance of the numeric columns, or 1 if they have none. See `gamma_`.
     init : "k-means++", "random" or array of shape (n_clusters, n_columns)
         An array holds categories as codes, like `cluster_centers_`.
-    n_init : int
-        Runs from different starts, of which the best is kept. On large data they run on a summary.
+    n_init : int or "auto"
+        Runs from different starts, of which the best is kept: by default 10, and fewer above 50 clusters.
+        On large data they run on a summary.
     max_iter : int
     tol : float
         A run stops when no centre moves, or an iteration gains less than `tol` of the cost for each value
@@ -49,7 +52,7 @@ class KPrototypes(Clusterer):
         "categorical": ["array-like", str, None],
         "gamma": [*POSITIVE, None],
         "init": INIT,
-        "n_init": COUNT,
+        "n_init": [*COUNT, StrOptions({"auto"})],
         "max_iter": COUNT,
         "tol": NON_NEGATIVE,
         "random_state": RANDOM_STATE,
@@ -62,7 +65,7 @@ class KPrototypes(Clusterer):
         categorical: Any = None,
         gamma: float | None = None,
         init: Any = "k-means++",
-        n_init: int = 10,
+        n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
         random_state: Any = None,
@@ -84,7 +87,9 @@ class KPrototypes(Clusterer):
         require_distinct(data, self.n_clusters)
         self.categorical_columns_ = np.array(self._categorical_columns(data), np.int64)
         self.gamma_ = float(self.gamma or _mean_variance(data, self._numeric_columns()) / 2 or 1)
-        n_runs = count_runs(self.init, self.n_init)
+        n_runs = count_runs(
+            self.init, usual_runs(self.n_clusters) if self.n_init == "auto" else int(self.n_init)
+        )
         adopt_run(self, self._variant().fit(data, stage, self.init, n_runs, seed))
         return self._labeller(data)
 
@@ -92,9 +97,9 @@ class KPrototypes(Clusterer):
         return np.delete(np.arange(self.n_features_in_), self.categorical_columns_)
 
     def _variant(self) -> Variant:
-        return Variant(
-            functools.partial(Prototypes, self._mixture()), self.n_clusters, self.max_iter, self.tol
-        )
+        mixed = functools.partial(Prototypes, self._mixture())
+        geometry = mixed if len(self.categorical_columns_) else Geometry
+        return Variant(geometry, self.n_clusters, self.max_iter, self.tol)
 
     def _mixture(self) -> Mixture:
         return Mixture(self._numeric_columns(), self.categorical_columns_, self.gamma_)

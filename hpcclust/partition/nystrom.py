@@ -130,7 +130,7 @@ def _normalised_kernel(squares: Array, shares: Array, gamma: float) -> tuple[Arr
 
 
 def _clearest_gamma(squares: Array, shares: Array, n_clusters: int) -> float:
-    """Of widths from the gaps between landmarks to their typical distance, that of the widest spectral gap."""
+    """Of widths from the landmarks' spacing to their typical distance, that of the widest spectral gap."""
     size = len(shares)
     nearest = squares.min(axis=1, where=~np.eye(size, dtype=bool), initial=np.inf)
     narrowest = 4 / (_median(nearest, shares) or 1)

@@ -11,18 +11,19 @@ from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import top_distinct_rows
 from hpcclust.engine.driver import Stage, State, Step, unwatched
-from hpcclust.engine.summary import Summary, summarize
+from hpcclust.engine.summary import summarize
 from hpcclust.parallel.streams import stream_key
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.partition.starts import best_of_runs, first_centers
 from hpcclust.partition.variants.geometry import Geometry
-from hpcclust.partition.variants.seeds import greedy_seeds
+from hpcclust.partition.variants.seeds import Seeder
 from hpcclust.partition.variants.supervision import Supervision
 from hpcclust.partition.variants.trimming import trimming_limit
 
 UNSUPERVISED = Supervision()
 SEEDING_ROWS = 2048
 RESTART_ROWS = 16384
+RESTART_CENTERS = 512  # of all runs together
 
 
 class Assignment:
@@ -34,6 +35,8 @@ class Assignment:
         geometry.move_to(state["centers"])
         self._geometry, self._supervision = geometry, supervision
         self._nearest_key = _Key()
+        self._total = ExactSums()
+        self._counted: set[int] = set()  # the starts of the blocks in the total
         self.linked = state["linked"] if settled else supervision.assign_linked(geometry, state["linked"])
         self.limit = state["limit"]
         if trim and not settled:
@@ -54,7 +57,11 @@ class Assignment:
             if rows.size:
                 table = self._geometry.between(block.rows[rows], self._geometry.centers)
                 costs[rows] = table[np.arange(len(rows)), forced[rows]]
-        return labels, costs * block.weights if block.weights.size else costs
+        costs = costs * block.weights if block.weights.size else costs
+        if block.start not in self._counted:
+            self._counted.add(block.start)
+            self._total.add(costs)
+        return labels, costs
 
     def labels(self, block: Block) -> Array:
         return block.state(self, self._decide)[0]
@@ -64,14 +71,19 @@ class Assignment:
         return block.state(self, self._decide)[1]
 
     def objective(self) -> float:
-        """Collective."""
-        total = ExactSums()
-        self._geometry.data.map(lambda block: total.add(self.costs(block)))
-        return float(total.over(self._geometry.data.team)[0])
+        """Collective. Needs no pass of its own after one for the labels."""
+        if not self._counted:
+            self._geometry.data.map(self.labels, self._geometry.row_cycles)
+        return float(self._total.over(self._geometry.data.team)[0])
 
 
 class _Key:
     """An owner for state in blocks."""
+
+
+def usual_runs(n_clusters: int) -> int:
+    """Restarts for "auto". Runs with many clusters differ less, and cost more."""
+    return min(10, max(1, RESTART_CENTERS // n_clusters))
 
 
 def at_centers(centers: Array, limit: float = np.inf) -> State:
@@ -106,12 +118,15 @@ class Variant:
 
     def _best_run(self, data: Dataset, stage: Stage, init: str | Array, n_runs: int, seed: int) -> State:
         geometry = self.geometry(data, self.n_clusters)
-        sample_size = max(SEEDING_ROWS, 16 * self.n_clusters)
-        sample = functools.cache(lambda: summarize(data, sample_size, stream_key(seed, "seeds")))
+
+        @functools.cache
+        def seeder() -> Seeder:
+            sample = summarize(data, max(SEEDING_ROWS, 16 * self.n_clusters), stream_key(seed, "seeds"))
+            return Seeder(geometry, sample, self.trim)
 
         def run(part: Stage, run_seed: int) -> State:
             def start() -> State:
-                return at_centers(geometry.as_centers(self._start(geometry, init, sample, run_seed)))
+                return at_centers(geometry.as_centers(self._start(geometry, init, seeder, run_seed)))
 
             outcome = part.iterate(start, lambda state: self._step(geometry, state), self.max_iter)
             # Labels and objective belong to the centres as they are returned, in the data's type.
@@ -127,9 +142,7 @@ class Variant:
 
         return best_of_runs(stage, "descent", n_runs, seed, run)
 
-    def _start(
-        self, geometry: Geometry, init: str | Array, sample: Callable[[], Summary], seed: int
-    ) -> Array:
+    def _start(self, geometry: Geometry, init: str | Array, seeder: Callable[[], Seeder], seed: int) -> Array:
         data = geometry.data
         if not isinstance(init, str):
             return init
@@ -140,13 +153,13 @@ class Variant:
         if is_plain or init == "random":
             centers[missing] = first_centers(init, int(missing.sum()), data, seed)
         else:
-            centers[missing] = greedy_seeds(geometry, sample(), centers[~missing], self.trim, seed)
+            centers[missing] = seeder().complete(centers[~missing], seed)
         return centers
 
     def _step(self, geometry: Geometry, state: State) -> Step:
         assignment = Assignment(geometry, state, self.trim, self.supervision)
-        objective = assignment.objective()
         centers, empty = geometry.best_centers(assignment.labels)
+        objective = assignment.objective()
         settled = abs(state["objective"] - objective) * centers.size < self.tol * objective
         if empty.any():
             costliest = top_distinct_rows(geometry.data, int(empty.sum()), assignment.costs)

@@ -15,7 +15,7 @@ class Medians(Geometry):
     metric = "manhattan"
 
     def __init__(self, data: Dataset, n_clusters: int) -> None:
-        self.data, self.n_clusters = data, n_clusters
+        super().__init__(data, n_clusters)
         self.centers = np.tile(data.survey.origin, (n_clusters, 1))
         self._reach = np.full_like(self.centers, data.survey.spread)
 

@@ -12,8 +12,8 @@ from hpcclust.engine.driver import Stage
 from hpcclust.engine.estimator import Labeller
 from hpcclust.engine.labelled import stored_labels
 from hpcclust.errors import InputError
-from hpcclust.partition.starts import adopt_run
-from hpcclust.partition.variants.descent import UNSUPERVISED, Variant, at_centers
+from hpcclust.partition.starts import adopt_run, count_runs
+from hpcclust.partition.variants.descent import UNSUPERVISED, Variant, at_centers, usual_runs
 from hpcclust.partition.variants.geometry import Geometry
 from hpcclust.partition.variants.links import Links, check_pairs
 from hpcclust.partition.variants.medians import Medians
@@ -51,21 +51,17 @@ def _supervision(model: Any, known: Any, data: Dataset, space: Dataset, stage: S
 
 
 def _n_runs(model: Any, has_labels: bool) -> int:
-    if not isinstance(model.init, str):
-        return 1
-    if model.n_init != "auto":
-        return model.n_init
     is_plain = model.metric != "manhattan" and not model.trim and model.cannot_link is None
-    if model.init == "k-means++" and (has_labels or is_plain):
-        return 1
-    return min(10, max(1, 256 // model.n_clusters))
+    is_spread = isinstance(model.init, str) and model.init == "k-means++"
+    usual = 1 if is_spread and (has_labels or is_plain) else usual_runs(model.n_clusters)
+    return usual if model.n_init == "auto" else model.n_init
 
 
 def fit(model: Any, known: Any, data: Dataset, stage: Stage, seed: int) -> Labeller:
     space = _space(model, data)
     require_distinct(space, model.n_clusters)
     variant = _variant(model, model.trim, _supervision(model, known, data, space, stage))
-    n_runs = _n_runs(model, known is not None or bool(model.supervision))
+    n_runs = count_runs(model.init, _n_runs(model, known is not None))
     best = variant.fit(space, stage, model.init, n_runs, seed)
     adopt_run(model, best)
     if model.trim:
