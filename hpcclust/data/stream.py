@@ -23,6 +23,7 @@ from hpcclust.parallel.threads import thread_count, thread_map
 T = TypeVar("T")
 
 READERS = 4  # reads in flight
+IDLE_SECONDS, IDLE_SHARE = 0.005, 0.03  # of a pass, that may go on waiting before reads run ahead
 SKIP_BYTES = 1 << 18  # `take` reads through gaps shorter than this
 # Shares of the budget. Rows fill whatever is left, and give way when the others grow.
 STATE_SHARE = 0.4  # a method may come to hold twice its first state
@@ -56,6 +57,43 @@ def _file_ranges(source: Source) -> list[range]:
     return list(itertools.starmap(range, itertools.pairwise(ends)))
 
 
+class _Reads:
+    """The reads of one pass. They run ahead only once the disk has kept the pass waiting.
+
+    A read from the page cache is a copy, best made by the core that will use it, just before it does.
+    """
+
+    def __init__(
+        self, read: Callable[[Extent], Array], extents: list[Extent], readers: ThreadPoolExecutor, window: int
+    ) -> None:
+        self._read, self._readers, self._window = read, readers, window
+        self._unread = (extent for extent in extents if extent.rows is None)
+        self._running: dict[Extent, Future[Array]] = {}
+        self._reached = -1  # the first row of the last extent that a thread has come to
+        self._started, self._idle, self._runs_ahead = time.perf_counter(), 0.0, False
+        self._lock = threading.Lock()
+
+    def rows_of(self, extent: Extent) -> Array:
+        with self._lock:
+            self._reached = max(self._reached, extent.start)
+            while (
+                self._runs_ahead
+                and len(self._running) < self._window
+                and (coming := next(self._unread, None))
+            ):
+                if coming.start > self._reached:
+                    self._running[coming] = self._readers.submit(self._read, coming)
+            rows, running = extent.rows, self._running.pop(extent, None)
+        if rows is None:
+            started, computed = time.perf_counter(), time.thread_time()
+            rows = running.result() if running else self._read(extent)
+            seconds = time.perf_counter() - started
+            ReadClock.seconds += seconds / thread_count()
+            self._idle += (seconds - time.thread_time() + computed) / thread_count()
+            self._runs_ahead |= self._idle > IDLE_SECONDS + IDLE_SHARE * (started - self._started)
+        return rows
+
+
 class Stream:
     """Spends `budget` bytes first on what methods remember, which saves most computing, then on rows."""
 
@@ -85,24 +123,10 @@ class Stream:
     def map(self, work: Callable[[Block], T]) -> list[T]:
         self._recount()
         with ThreadPoolExecutor(READERS, thread_name_prefix="hpcclust-reader") as readers:
-            unread = (extent for extent in self._extents if extent.rows is None)
-            reads: dict[Extent, Future[Array]] = {}
-            visited: set[Extent] = set()
-
-            def visit(extent: Extent) -> list[T]:
-                with self._lock:
-                    for coming in itertools.islice(unread, max(0, self._window - len(reads))):
-                        if coming.start > extent.start and coming not in visited:
-                            reads[coming] = readers.submit(self._read, coming)
-                    visited.add(extent)
-                    rows, read = extent.rows, reads.pop(extent, None)
-                if rows is None:
-                    started = time.perf_counter()
-                    rows = read.result() if read else self._read(extent)
-                    ReadClock.seconds += (time.perf_counter() - started) / thread_count()
-                return self._visit(extent, rows, work)
-
-            results = thread_map(visit, self._extents)
+            reads = _Reads(self._read, self._extents, readers, self._window)
+            results = thread_map(
+                lambda extent: self._visit(extent, reads.rows_of(extent), work), self._extents
+            )
         for path, version in self._file_versions().items():
             if version != self._versions[path]:
                 raise InputError(f"{path} changed while it was being streamed")
