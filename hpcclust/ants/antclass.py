@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import StrOptions
 from hpcclust.ants.colonies import AntClusterer, Findings, nearest_prototypes, new_dice
 from hpcclust.ants.habitat import LOOSE, Habitat
 from hpcclust.arrays import Array
+from hpcclust.data.block import read_only
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import unwatched
 from hpcclust.kernels.ants.heaps import Ants, Yard, build_heaps
@@ -82,16 +83,16 @@ class AntClass(AntClusterer):
         count, side = len(points), max(3, math.ceil(math.sqrt(CELLS_PER_ITEM * len(points))))
         grid = np.full(side * side, EMPTY)
         grid[random.choice(len(grid), count, replace=False)] = np.arange(count)
-        points = points.copy()
         yard = Yard(
-            points,
+            read_only(points),
             weights,
             side,
             grid,
-            np.full(count, EMPTY),
-            points.copy(),
-            weights.copy(),
-            np.zeros_like(grid),
+            below=np.full(count, EMPTY),
+            means=points.copy(),
+            masses=weights.copy(),
+            radii=np.zeros(count),
+            locked_until=np.zeros_like(grid),
         )
         # Large summaries get more ants, so that a sweep does as much for each item.
         n_ants = min(max(N_ANTS, count * N_ANTS // 1000), -(-count // ITEMS_PER_ANT))

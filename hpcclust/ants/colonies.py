@@ -170,8 +170,10 @@ class AntClusterer(Clusterer):
         while True:
             if (members == LOOSE).all():
                 members = np.zeros(habitat.size, np.int32)
-            prototypes, prototype_labels = self._prototypes(habitat, members)
-            labels = prototype_labels[nearest_prototypes(habitat.points, prototypes)]
+            if self._has_round_clusters:
+                labels = nearest_prototypes(habitat.points, habitat.means(members)[0])
+            else:
+                labels = habitat.nearest_members(members)
             # A cluster can lose all its items to others, when rows repeat or its mean lies outside it.
             is_deserted = (members != LOOSE) & ~np.isin(members, labels)
             if not is_deserted.any():

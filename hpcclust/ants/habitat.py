@@ -7,6 +7,7 @@ from hpcclust.ants.units import resolutions
 from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import read_only
 from hpcclust.engine.metrics import pairwise_distances
+from hpcclust.kernels.ants.means import add_items
 from hpcclust.kernels.ants.sorting import LANES
 
 LOOSE = -1  # the label of an item in no cluster
@@ -17,7 +18,7 @@ MOST_PAIR_SHARE = 0.99
 N_RUNGS = 85
 MOST_PAIRS = 1 << 17
 
-STRIP_ROWS = 256  # whose distances are held in float64 at a time
+STRIP_ROWS = 256  # whose distances are copied at a time
 
 
 class Habitat:
@@ -72,11 +73,14 @@ class Habitat:
         numbers[kept[np.argsort(-masses[kept], kind="stable")]] = np.arange(len(kept))
         return numbers[labels]
 
+    def nearest_members(self, labels: Array) -> Array:
+        """For each item, the label of the nearest that is not loose; of the first, on a tie."""
+        members = np.flatnonzero(labels != LOOSE)
+        strips = (self.distances[first : first + STRIP_ROWS] for first in range(0, self.size, STRIP_ROWS))
+        return labels[members[np.concatenate([strip.take(members, 1).argmin(axis=1) for strip in strips])]]
+
     def means(self, labels: Array) -> tuple[Array, Array]:
         """The weighted means and the masses of the clusters 0 to labels.max(), none of which is empty."""
-        is_member = labels != LOOSE
-        labels, weights = labels[is_member], self.weights[is_member]
-        masses = np.bincount(labels, weights)
-        sums = np.zeros((len(masses), self.points.shape[1]))
-        np.add.at(sums, labels, self.points[is_member] * weights[:, None])
+        sums, masses = np.zeros((labels.max() + 1, self.points.shape[1])), np.zeros(labels.max() + 1)
+        add_items(self.points, self.weights, labels.astype(np.int64), sums, masses)
         return sums / masses[:, None], masses

@@ -4,6 +4,8 @@ import numpy as np
 
 from hpcclust.ants.habitat import LOOSE, Habitat
 from hpcclust.arrays import Array
+from hpcclust.data.block import Block
+from hpcclust.engine.nearest import row_costs
 
 TAIL_FREEDOM = 8  # Student's t, so that a far outlier costs about the same in any clustering
 PRIOR_ITEMS = 2  # how far a cluster's variance is drawn to that of all clusters
@@ -23,12 +25,14 @@ def description_length(habitat: Habitat, members: Array, labels: Array) -> float
     if not width:
         return 0.0
     means, masses = habitat.means(members)
-    offsets, member_weights = (
-        (habitat.points - means[labels])[:, varies],
-        habitat.weights * (members != LOOSE),
-    )
+    member_weights = habitat.weights * (members != LOOSE)
     # Values that come in steps are blurred by one, or a cluster of equal rows would cost nothing.
-    squares, blur, log_volume = _in_shared_shape(offsets, member_weights, habitat.steps[varies] ** 2 / 12)
+    blurs = habitat.steps[varies] ** 2 / 12
+    if width > MOST_SHAPED_COLUMNS:
+        squares, blur, log_volume = row_costs(Block(0, habitat.points), means, labels), blurs.sum(), 0.0
+    else:
+        offsets = habitat.points[:, varies] - means[:, varies][labels]
+        squares, blur, log_volume = _in_shared_shape(offsets, member_weights, blurs)
     scatters = np.bincount(labels, member_weights * squares, len(means))
     variances = (scatters + PRIOR_ITEMS * scatters.sum() / masses.sum()) / (masses + PRIOR_ITEMS)
     variances = ((variances + blur) / width)[labels]
@@ -42,8 +46,6 @@ def description_length(habitat: Habitat, members: Array, labels: Array) -> float
 def _in_shared_shape(offsets: Array, weights: Array, blurs: Array) -> tuple[Array, float, float]:
     """Squared lengths and total blur in axes that make the pooled offsets round, and the axes' log volume."""
     count, width = offsets.shape
-    if width > MOST_SHAPED_COLUMNS:
-        return (offsets**2).sum(axis=1), blurs.sum(), 0.0
     # einsum, because a threaded BLAS could change the bits.
     shape = np.einsum("ri,rj->ij", offsets * weights[:, None], offsets) / weights.sum() + np.diag(blurs)
     shape += np.eye(width) * shape.trace() / count

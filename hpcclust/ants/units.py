@@ -24,8 +24,10 @@ class Units(NamedTuple):
     scales: Array  # 0 for a constant column
 
     def express(self, rows: Array) -> Array:
+        points = rows - self.origin
+        points *= self.scales
         # Rounding leaves no values too small to square.
-        return np.clip((rows - self.origin) * self.scales, -FARTHEST, FARTHEST).round(12)
+        return points.clip(-FARTHEST, FARTHEST, out=points).round(12, out=points)
 
 
 def resolutions(rows: Array) -> Array:

@@ -1,7 +1,7 @@
 """AntClass: ants on a torus whose cells hold heaps of items.
 
-A heap is a linked list: `grid[cell]` is its first item, and `below[item]` the next. Its weighted mean and
-its mass are kept in the rows of `means` and `masses` that belong to its first item.
+A heap is a linked list: `grid[cell]` is its first item, and `below[item]` the next. Its weighted mean, mass
+and radius are kept in the rows of `means`, `masses` and `radii` that belong to its first item.
 """
 
 from typing import NamedTuple
@@ -25,6 +25,7 @@ class Yard(NamedTuple):
     below: Array
     means: Array
     masses: Array
+    radii: Array  # squared distance from the mean to the farthest member; infinite until it is measured
     locked_until: Array  # by cell
 
 
@@ -48,10 +49,10 @@ class Ants(NamedTuple):
 
 @inlined
 def _add_to_mean(yard: Yard, heap: int, rows: Array, row: int, mass: float) -> None:
-    yard.masses[heap] += mass
-    share = mass / yard.masses[heap]
-    for column in range(rows.shape[1]):
-        yard.means[heap, column] += share * (rows[row, column] - yard.means[heap, column])
+    yard.masses[heap], yard.radii[heap] = yard.masses[heap] + mass, np.inf
+    share, mean, point = mass / yard.masses[heap], yard.means[heap], rows[row]
+    for column in range(len(mean)):
+        mean[column] += share * (point[column] - mean[column])
 
 
 @inlined
@@ -76,14 +77,18 @@ def _merge(yard: Yard, heap: int, load: int) -> None:
 def _take_misfit(yard: Yard, ants: Ants, ant: int, cell: int, dice: Array) -> int:
     """The member farthest from the mean of a heap of several, if the ant removes it, otherwise EMPTY."""
     heap = yard.grid[cell]
-    misfit, before_misfit, radius, size = heap, EMPTY, -1.0, 0
+    is_pair = yard.below[yard.below[heap]] == EMPTY
+    if chance(dice) >= ants.destroys[ant] if is_pair else yard.radii[heap] <= ants.removes_beyond[ant]:
+        return EMPTY
+    misfit, before_misfit, radius = heap, EMPTY, -1.0
     item, before = heap, EMPTY
     while item != EMPTY:
         distance = squared_distance(yard.points, item, yard.means, heap)
         if distance > radius:
             misfit, before_misfit, radius = item, before, distance
-        item, before, size = yard.below[item], item, size + 1
-    if not (chance(dice) < ants.destroys[ant] if size == 2 else radius > ants.removes_beyond[ant]):
+        item, before = yard.below[item], item
+    yard.radii[heap] = radius
+    if not is_pair and radius <= ants.removes_beyond[ant]:
         return EMPTY
     if before_misfit == EMPTY:
         yard.grid[cell] = yard.below[misfit]
@@ -149,9 +154,9 @@ def build_heaps(yard: Yard, ants: Ants, whole: bool, n_sweeps: int, dice: Array,
         for ant in range(len(ants.places)):
             _walk(yard, ants, ant, dice)
             ants.carried_for[ant] += 1
-            first = one_of(dice, 9)
+            first, here = one_of(dice, 9), ants.places[ant]
             for place in range(first, first + 9):
-                cell = around(ants.places[ant], place, yard.side)
+                cell = around(here, place, yard.side)
                 if ants.loads[ant] == EMPTY:
                     if _try_to_lift(yard, ants, ant, cell, sweep, whole, dice):
                         break

@@ -44,7 +44,8 @@ def hold_meetings(
     nests, n_ants = ants.nests, len(ants.nests)
     for meeting in range(n_meetings):
         first = meeting * n_ants // n_meetings if only_learn else one_of(dice, n_ants)
-        second = (first + 1 + one_of(dice, n_ants - 1)) % n_ants
+        second = first + 1 + one_of(dice, n_ants - 1)
+        second -= n_ants * (second >= n_ants)
         similarity = max(0.0, 1 - distances[first, second] / horizon)
         template = max(_learn(ants, first, similarity), _learn(ants, second, similarity))
         if only_learn:

@@ -1,5 +1,7 @@
 """Steps on a square grid whose edges wrap around. Cells are numbered row by row."""
 
+import numpy as np
+
 from hpcclust.arrays import Array
 from hpcclust.kernels.ants.dice import one_of
 from hpcclust.kernels.jit import inlined
@@ -11,8 +13,21 @@ DOWN = (0, 1, 1, 1, 0, -1, -1, -1)
 
 
 @inlined
+def coordinates(cell: int, side: int) -> tuple[int, int]:
+    """Across and down. Division is what a step costs, and this is its cheapest form."""
+    down = np.int64(np.uint32(cell) // np.uint32(side))
+    return cell - down * side, down
+
+
+@inlined
+def _wrapped(place: int, side: int) -> int:
+    return place if 0 <= place < side else place % side
+
+
+@inlined
 def shifted(cell: int, across: int, down: int, side: int) -> int:
-    return (cell // side + down) % side * side + (cell + across) % side
+    column, row = coordinates(cell, side)
+    return _wrapped(row + down, side) * side + _wrapped(column + across, side)
 
 
 @inlined
@@ -23,7 +38,8 @@ def ahead(cell: int, heading: int, steps: int, side: int) -> int:
 @inlined
 def around(cell: int, place: int, side: int) -> int:
     """Cell number `place`, modulo 9, of the 3 x 3 window about `cell`."""
-    return shifted(cell, place % 3 - 1, place // 3 % 3 - 1, side)
+    across, down = coordinates(np.uint32(place) % np.uint32(9), 3)
+    return shifted(cell, across - 1, down - 1, side)
 
 
 @inlined
