@@ -1,5 +1,7 @@
 import itertools
 import os
+import threading
+import time
 
 import h5py
 import numpy as np
@@ -55,6 +57,19 @@ def test_what_fits_is_kept_and_the_rest_is_read_once_in_whole_chunks():
     assert sum(data.map(len)) == len(rows)
     assert all(read.start % 300 == 0 for read in data.source.reads)
     assert 0.5 <= sum(map(len, data.source.reads)) / len(rows) < 0.65
+
+
+def test_reads_run_ahead_of_a_disk_that_is_slow(monkeypatch):
+    data, readers = streamed(ROWS, budget=1), []
+
+    def read(start, out):
+        readers.append(threading.current_thread().name)
+        time.sleep(0.02)
+        out[:] = ROWS[start : start + len(out)]
+
+    monkeypatch.setattr(data.source, "read", read)
+    np.testing.assert_array_equal(np.vstack(data.map(lambda block: block.rows.copy())), ROWS)
+    assert "reader" not in readers[0] and "reader" in readers[-1] and len(readers) == 10
 
 
 def test_rows_give_way_to_state():
