@@ -54,6 +54,7 @@ def test_all_scores_on_rows_with_many_ties(seed, n_rows, k):
 
 def test_many_chunks_and_clusters_a_few_at_a_time(monkeypatch):
     monkeypatch.setattr(silhouette_exact, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(silhouette_exact, "MIN_CHUNK_ROWS", 64)
     monkeypatch.setattr(silhouette_exact, "SUM_VALUES", 1)
     rows, labels = clustered([9] * 40)
     expected, matrix = reference(rows, labels), scipy_distances(rows, rows, "euclidean") + np.eye(len(rows))
@@ -84,6 +85,21 @@ def test_averages_of_many_rows_keep_their_digits(metric, gap):
     result = hc.silhouette(rows, labels, metric=metric, ignore=4)
     assert result.value == pytest.approx(np.nanmean(each), abs=1e-8)
     np.testing.assert_allclose(result.per_cluster, [each[labels == c].mean() for c in range(4)], atol=2e-7)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_averages_of_wide_rows_keep_their_digits(metric):
+    rows, labels = clustered([400, 200, 3], width=200)
+    result, each = hc.silhouette(rows + 1000, labels, metric=metric), reference(rows + 1000, labels, metric)
+    np.testing.assert_allclose(result.per_cluster, np.bincount(labels, each) / result.sizes, atol=2e-7)
+
+
+@pytest.mark.parametrize("outlier", [0, -1e36])
+def test_one_column_is_sorted_and_loses_no_digits(outlier):
+    rows, labels = clustered([300, 200, 1, 100], width=1)
+    rows = rows.round(1) + 1e9
+    rows[labels.argmax()] += outlier
+    np.testing.assert_allclose(hc.silhouette_samples(rows, labels), reference(rows, labels), atol=1e-12)
 
 
 def test_estimates_keep_tiny_clusters_and_their_errors_are_honest():

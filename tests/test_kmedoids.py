@@ -13,6 +13,7 @@ import hpcclust as hc
 from hpcclust.cli.main import main
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.metrics import Points
+from hpcclust.partition import swap_lists
 from hpcclust.partition.gains import Assignment
 
 
@@ -51,6 +52,46 @@ def test_gains_match_a_recount(metric, width):
     np.testing.assert_allclose(
         assignment.objective + np.array([gains.swapping(row) for row in range(697)]), expected, rtol=1e-11
     )
+    bounds = assignment.bounds(Points.of(data, metric, np.arange(3, 700)))
+    assert (bounds.best <= gains.best + 1e-9).all()
+    np.testing.assert_allclose(bounds.best, gains.best, atol=1e-3 * assignment.objective)
+
+
+def test_an_updated_assignment_equals_a_new_one():
+    data, medoids = Dataset.private(blobs(900, 2, 3).round()), np.arange(40)  # with many ties
+    former = Assignment(data, Points.of(data, "manhattan", medoids.copy()))
+    medoids[[3, 30]] = 500, 600
+    updated, new = (
+        Assignment(data, Points.of(data, "manhattan", medoids), given) for given in (former, None)
+    )
+    np.testing.assert_equal(data.map(updated.nearest), data.map(new.nearest))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "precomputed"])
+@pytest.mark.parametrize("n_rows_per_medoid", [2, 9])
+def test_many_small_clusters_reach_a_swap_optimum(metric, n_rows_per_medoid):
+    rows, weights = np.exp(blobs(450, 3, 4)), np.arange(450) % 7
+    matrix = scipy_distances(rows, rows, metric.replace("precomputed", "euclidean"))
+    model = hc.KMedoids(450 // n_rows_per_medoid, metric=metric, init="random", random_state=0)
+    model.fit(matrix if metric == "precomputed" else rows, sample_weight=weights)
+    assert_swap_optimum(model, matrix, weights)
+    assert (np.diff(model.history_["objective"]) <= 0).all()
+
+
+def test_sweeps_take_over_when_lists_grow_too_long(monkeypatch):
+    monkeypatch.setattr(swap_lists, "MAX_PAIRS", 25_000)
+    rows = np.r_[blobs(400, 2, 1), 1000 * blobs(100, 2, 1, seed=1)]  # few medoids for many rows
+    assert swap_lists.suits_lists(Dataset.private(rows), "euclidean", 60)
+    assert_swap_optimum(hc.KMedoids(60, random_state=0).fit(rows), scipy_distances(rows, rows, "euclidean"))
+
+
+@pytest.mark.parametrize(
+    ("metric", "init", "k"), [("euclidean", "auto", 4), ("cosine", "random", 4), ("sqeuclidean", "auto", 40)]
+)
+def test_wide_rows_reach_an_exact_swap_optimum(metric, init, k):
+    rows = blobs(600, 130, 5, spread=0.3, dtype=np.float32)
+    model = hc.KMedoids(k, metric=metric, init=init, random_state=0).fit(rows)
+    assert_swap_optimum(model, scipy_distances(rows, rows, metric))
 
 
 @pytest.mark.parametrize("metric", COMPUTED)
@@ -113,6 +154,13 @@ def test_pam_takes_the_textbook_steps():
     np.testing.assert_allclose(model.history_["objective"][:-1], costs)
 
 
+def test_a_large_matrix_starts_from_a_submatrix():
+    rows, weights = blobs(1100, 2, 6), np.arange(1100) % 3
+    matrix = scipy_distances(rows, rows, "euclidean")
+    model = hc.KMedoids(4, metric="precomputed", random_state=0).fit(matrix, sample_weight=weights)
+    assert_swap_optimum(model, matrix, weights)
+
+
 def test_precomputed_predicts_from_distances_to_the_fitted_rows(tmp_path):
     rows, new = np.split(blobs(330, 3, 4), [300])
     matrix = scipy_distances(rows, rows, "chebyshev").astype(np.float32)
@@ -159,7 +207,7 @@ def test_sampling_copes_with_few_rows(n_rows):
 
 @pytest.mark.parametrize("limit", [{"max_iter": 1}, {"time_limit": 1e-9}])
 def test_a_fit_cut_short_claims_no_optimum(limit):
-    rows = blobs(500, 2, 9)
+    rows = blobs(600, 2, 9)
     model = hc.KMedoids(9, init=np.arange(9), **limit).fit(rows)
     assert not model.converged_ and not model.is_swap_optimum_
     assert model.inertia_ == pytest.approx(
@@ -167,8 +215,9 @@ def test_a_fit_cut_short_claims_no_optimum(limit):
     )
 
 
-def test_streaming_changes_no_bit(tmp_path):
-    rows = blobs(4000, 8, 5, dtype=np.float32)
+@pytest.mark.parametrize("shape", [(4000, 8), (600, 100)])
+def test_streaming_changes_no_bit(tmp_path, shape):
+    rows = blobs(*shape, 5, dtype=np.float32)
     reference = hc.KMedoids(5, max_exact_rows=1000, random_state=0).fit(rows)
     hc.set_memory_limit("1M")
     data = hc.load(write_hdf5(tmp_path / "in.h5", points=rows))

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from hpcclust.engine.metrics import METRICS, Points, pairwise_distances
+from hpcclust.data.dataset import Dataset
+from hpcclust.engine.distance_matrix import distance_matrix, relative_error
+from hpcclust.engine.metrics import METRICS, SQUARED_METRICS, Points, pairwise_distances
 
 COMPUTED = [metric for metric in METRICS if metric != "precomputed"]
 
@@ -24,6 +26,19 @@ def test_distances_match_scipy(metric, n_rows, n_others, width):
     ordered = np.sort(np.c_[distances, np.full(n_rows, np.inf)], axis=1)
     np.testing.assert_array_equal(nearest.first, distances[np.arange(n_rows), nearest.labels])
     np.testing.assert_array_equal(np.c_[nearest.first, nearest.second], ordered[:, :2])
+
+
+@pytest.mark.parametrize("metric", SQUARED_METRICS)
+def test_the_matrix_of_wide_rows_keeps_its_error_bound(metric):
+    rows = np.random.default_rng(0).normal(4096, 1, (601, 301)).astype(np.float32)
+    rows[::3] += np.arange(301)  # a tight, far cluster
+    rows[5], rows[7] = 1e14 * (1 + np.arange(301) % 2), rows[8]
+    matrix, exact = (
+        distance_matrix(Dataset.private(rows), metric).local_rows(),
+        pairwise_distances(rows, rows, metric),
+    )
+    np.testing.assert_array_equal(matrix, matrix.T)
+    np.testing.assert_allclose(matrix, exact, rtol=relative_error(301) / 10)
 
 
 def test_far_from_the_origin_and_huge_outliers():

@@ -1,5 +1,6 @@
 """Distances under any metric, in float64, with bits that depend on nothing but the two rows."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ METRICS = {
     "hamming": metrics.HAMMING,
     "precomputed": metrics.PRECOMPUTED,
 }
+SQUARED_METRICS = ("euclidean", "sqeuclidean", "cosine")  # which dot products can give
 TASK_TERMS = 1 << 22  # pairs x columns that are worth handing to a thread
 
 
@@ -106,7 +108,10 @@ class Points:
     def __init__(self, metric: str, rows: Array, indices: Array) -> None:
         self.metric, self.code = metric, METRICS[metric]
         self.rows, self.indices = rows, indices
-        self.prepared = prepared(rows, metric)
+
+    @functools.cached_property
+    def prepared(self) -> Array:
+        return prepared(self.rows, self.metric)
 
     @classmethod
     def of(cls, data: Dataset, metric: str, indices: Array) -> "Points":
@@ -121,6 +126,14 @@ class Points:
     def __getitem__(self, chosen: Array) -> "Points":
         return Points(self.metric, self.rows[chosen], self.indices[chosen])
 
+    def joined(self, other: "Points") -> "Points":
+        return Points(self.metric, np.vstack([self.rows, other.rows]), np.append(self.indices, other.indices))
+
+    @property
+    def cycles_per_row(self) -> float:
+        """Roughly what a row's distances to all these points cost."""
+        return 30 + (len(self) + 4) * (1 + self.rows.shape[1] / 4 if self.rows.shape[1] else 20)
+
     def facing(self, rows: Array) -> Array:
         """`rows` as kernels take them beside these points: prepared, or just these points' columns."""
         return prepared(
@@ -134,7 +147,7 @@ class Points:
         return pairwise_distances(rows, self.rows, self.metric)
 
     def nearest_two(self, rows: Array) -> NearestTwo:
-        rows = self.facing(rows)
+        rows = self.facing(rows) if self.metric in ("cosine", "precomputed") else read_only(rows)
         found = np.empty((3, round_up(len(rows), WIDTH)))
         panel = np.empty(rows.shape[1] * WIDTH)
         metrics.find_nearest_two(self.code, rows, self.prepared, in_order(len(self)), panel, found)

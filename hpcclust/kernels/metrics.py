@@ -35,6 +35,7 @@ from hpcclust.kernels.simd import (
 from hpcclust.kernels.tiles import HEIGHT
 
 WIDTH = VECTOR_BITS // 32  # two registers of float64
+MARGIN = 1 + 1e-9  # covers rounding in the tests that skip pairs
 SINGLE_HEIGHT = 8  # of a float32 tile, whose vectors take one register
 
 # Cosine is half the squared distance between rows of unit length. PRECOMPUTED has no tile.
@@ -121,6 +122,14 @@ def finished(metric: int, raw: Vec, n_columns: int) -> Vec:
     if metric == HAMMING:
         return raw / n_columns
     return raw
+
+
+@inlined
+def raw_bar(metric: int, distance: float, n_columns: int) -> float:
+    """A value of `raw_tile` from which on no pair is nearer than `distance`."""
+    if metric == EUCLIDEAN:
+        return distance * distance * MARGIN
+    return distance * MARGIN * (n_columns if metric == HAMMING else 2 if metric == COSINE else 1)
 
 
 @operation

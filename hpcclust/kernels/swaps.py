@@ -14,8 +14,17 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.kernels.draws import mix
 from hpcclust.kernels.jit import inlined, kernel
-from hpcclust.kernels.metrics import COSINE, EUCLIDEAN, HAMMING, SQEUCLIDEAN, WIDTH, finished, raw_tile
-from hpcclust.kernels.screen import TRUSTED, UNDERFLOW
+from hpcclust.kernels.metrics import (
+    COSINE,
+    EUCLIDEAN,
+    MARGIN,
+    SQEUCLIDEAN,
+    WIDTH,
+    finished,
+    raw_bar,
+    raw_tile,
+)
+from hpcclust.kernels.screen import SHRINK, TRUSTED, UNDERFLOW
 from hpcclust.kernels.simd import (
     Vec,
     convert,
@@ -28,6 +37,7 @@ from hpcclust.kernels.simd import (
     lowest_bit,
     maximum,
     minimum,
+    prefetch,
     splat,
     store,
     where,
@@ -35,7 +45,7 @@ from hpcclust.kernels.simd import (
 from hpcclust.kernels.tiles import HEIGHT, LANES, product_tile
 
 CHUNK = 256  # rows that stay in the cache while all panels pass
-MARGIN = 1 + 1e-9  # covers rounding in the tests that skip pairs
+SLACK = 2e-3  # a bound stands in for a squared distance only if it errs by less than this share
 ALL_LANES = (1 << LANES) - 1
 LEVEL_BITS = 3
 
@@ -48,6 +58,7 @@ class Screen(NamedTuple):
     error: float  # of a squared distance, as a share of the two squared lengths
     panels: Array  # [group, column, lane], times -2
     norms: Array  # squared lengths less their error; NaN for a candidate too far out
+    slack: float  # SLACK if lower bounds on the changes will do, otherwise 0
 
 
 class Scratch(NamedTuple):
@@ -60,7 +71,9 @@ class Scratch(NamedTuple):
     costs: Array
     singles: Array  # the rows in the screen's units
     limits: Array
+    norms: Array  # squared lengths less their error; NaN for a row that needs exact distances
     lanes: Array  # for each pick, the bits of the candidates that passed the screen
+    partials: Array  # and their squared distances, but for the pick's norm
 
 
 @inlined
@@ -95,26 +108,22 @@ def _reach(metric: int, first: float, second: float) -> float:
 
 
 @inlined
-def _as_raw(metric: int, distance: float, n_columns: int) -> float:
-    if metric == EUCLIDEAN:
-        return distance * distance
-    if metric == HAMMING:
-        return distance * n_columns
-    return 2 * distance if metric == COSINE else distance
+def _pack_row(rows: Array, row: int, bars: tuple, screen: Screen, scratch: Scratch, slot: int) -> None:
+    """Put a row into the screen's units, with the value that a product must stay below to matter.
 
-
-@inlined
-def _pack_row(rows: Array, row: int, bar: float, screen: Screen, scratch: Scratch, slot: int) -> None:
-    """Put a row into the screen's units, with the value that a product must stay below to matter."""
+    `bars` are its two least distances, as a tile gives them.
+    """
     depth, squares = rows.shape[1], splat(0.0, 8)
     for column in range(0, depth, 8):
         values = load_first(rows, row * depth + column, depth - column, 8) - load(screen.origin, column, 8)
         values *= screen.scale
         store(scratch.singles, slot * depth + column, convert(values, np.float32))
         squares = fma(values, values, squares)
-    norm = lane_sum(squares)
-    limit = bar * screen.scale * screen.scale * (1 + screen.error) - norm * (1 - screen.error) + UNDERFLOW
-    scratch.limits[slot] = limit if norm < TRUSTED else np.nan
+    norm, unit = lane_sum(squares), screen.scale * screen.scale
+    least_norm = norm * (1 - screen.error) - UNDERFLOW
+    scratch.limits[slot] = bars[1] * unit * (1 + screen.error) - least_norm if norm < TRUSTED else np.nan
+    is_close = norm * screen.error + UNDERFLOW < bars[0] * unit * screen.slack and norm < TRUSTED
+    scratch.norms[slot] = least_norm if is_close else np.nan
 
 
 @inlined
@@ -125,10 +134,38 @@ def _screen_picks(screen: Screen, group: int, count: int, scratch: Scratch) -> i
     for done in range(0, count, HEIGHT):
         tile = product_tile(screen.panels, start, scratch.singles, picks, done)
         for place in range(HEIGHT):
-            pick = np.uint32(picks[np.uint64(done + place)])
-            near = lane_bits(tile[place] + norms >= scratch.limits[pick]) ^ ALL_LANES
+            pick, partial = np.uint32(picks[np.uint64(done + place)]), tile[place] + norms
+            near = lane_bits(partial >= scratch.limits[pick]) ^ ALL_LANES
             picks[np.uint64(kept)], scratch.lanes[np.uint64(kept)] = pick, near
+            store(scratch.partials, kept * LANES, partial)
             kept += (near != 0) & (done + place < count)
+    return kept
+
+
+@inlined
+def _add_bounds(
+    metric: int,
+    screen: Screen,
+    group: int,
+    count: int,
+    scratch: Scratch,
+    homes: Array,
+    grid: tuple,
+    table: Array,
+) -> int:
+    """Add the terms of the picks whose bounds are close enough, and keep the others."""
+    unit = (1 / screen.scale if metric == EUCLIDEAN else 1 / (screen.scale * screen.scale)) * SHRINK
+    kept, costs = 0, scratch.costs
+    for i in range(count):
+        pick = np.uint32(scratch.picks[i])
+        if np.isnan(scratch.norms[pick]):
+            scratch.picks[kept], scratch.lanes[kept], kept = pick, scratch.lanes[i], kept + 1
+            continue
+        of_row = costs[pick, 0], costs[pick, 1], costs[pick, 2]
+        for lane in range(0, LANES, WIDTH):
+            squares = maximum(load(scratch.partials, i * LANES + lane, WIDTH) + scratch.norms[pick], 0)
+            bounds = convert(finished(metric, squares, 1), np.float64) * unit
+            _add_terms(bounds, of_row, grid, table, group * LANES + lane, homes[pick])
     return kept
 
 
@@ -164,9 +201,9 @@ def add_swap_terms(
             row = start + i
             costs[i, 0], costs[i, 1], costs[i, 2] = _row_costs(row, weights, nearest, grid, removal)
             reaches[i] = _reach(metric, first[row], second[row]) if costs[i, 0] else -1.0
-            bars[i] = _as_raw(metric, second[row], depth) * MARGIN
+            bars[i] = raw_bar(metric, second[row], depth)
             if is_screened:
-                _pack_row(rows, row, bars[i], screen, scratch, i)
+                _pack_row(rows, row, (raw_bar(metric, first[row], depth), bars[i]), screen, scratch, i)
         for group in range(len(gaps)):
             count, gap = 0, gaps[group]
             for i in range(len(chunk)):
@@ -175,6 +212,8 @@ def add_swap_terms(
             _pad(picks, count)
             if is_screened:
                 count = _screen_picks(screen, group, count, scratch)
+            if screen.slack:
+                count = _add_bounds(metric, screen, group, count, scratch, homes, grid, table)
             for lane in range(0, LANES, WIDTH):
                 panel, chosen, n_chosen = (group * LANES + lane) // WIDTH, picks, count
                 if is_screened:
@@ -201,11 +240,12 @@ def add_matrix_terms(
     grid: tuple,
     columns: Array,
     n_consecutive: int,
+    factor: float,
     line: Array,
     table: Array,
     removal: Array,
 ) -> None:
-    """The same from rows of a distance matrix, in which the candidates are `columns`.
+    """The same from rows of a distance matrix, times `factor`, in which the candidates are `columns`.
 
     The first `n_consecutive` of them, a whole number of panels, are read in place.
     """
@@ -213,10 +253,12 @@ def add_matrix_terms(
         costs, label = _row_costs(row, weights, nearest, grid, removal), nearest[0][row]
         if costs[0] == 0:
             continue
+        costs = costs[0] * factor, costs[1], costs[2]
         for i in range(n_consecutive, len(columns)):
             line[np.uint64(i)] = rows[row, np.uint64(columns[np.uint64(i)])]
         start = row * rows.shape[1] + columns[0]
         for i in range(0, n_consecutive, WIDTH):
+            prefetch(rows, start + i + rows.shape[1])
             _add_terms(convert(load(rows, start + i, WIDTH), np.float64), costs, grid, table, i, label)
         for i in range(n_consecutive, len(columns), WIDTH):
             _add_terms(load(line, i, WIDTH), costs, grid, table, i, label)

@@ -10,11 +10,13 @@ import numpy as np
 from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.engine.metrics import NearestTwo, Points, as_panels, in_order
+from hpcclust.engine.distance_matrix import relative_error
+from hpcclust.engine.metrics import SQUARED_METRICS, NearestTwo, Points, as_panels, in_order
 from hpcclust.kernels.screen import REACH, ROUNDOFF, TRUSTED
 from hpcclust.kernels.swaps import (
     CHUNK,
     LEVEL_BITS,
+    SLACK,
     Scratch,
     Screen,
     add_matrix_terms,
@@ -31,7 +33,8 @@ from hpcclust.parallel.threads import PerThread
 Grid = tuple[float, float]
 Adder = Callable[[Block, Array, Array], None]  # a block's terms, to a table and the removal losses
 
-SCREENED_METRICS, SCREENED_FROM_COLUMNS = ("euclidean", "sqeuclidean", "cosine"), 6
+SCREENED_FROM_COLUMNS = 6
+FEW_MOVED = 8  # if less than one in so many medoids moved, most rows keep their two nearest
 
 
 class Gains:
@@ -61,16 +64,39 @@ class Gains:
 
 
 class Assignment:
-    """The rows' two nearest medoids. Creating it and all methods but `nearest` are collective."""
+    """The rows' two nearest medoids. Creating it and all methods but `nearest` are collective.
 
-    def __init__(self, data: Dataset, medoids: Points) -> None:
+    A `former` assignment, to mostly the same medoids, only saves work.
+    """
+
+    def __init__(self, data: Dataset, medoids: Points, former: "Assignment | None" = None) -> None:
         self.data, self.medoids = data, medoids
-        total = ExactSums()
-        data.map(lambda block: total.add(_weighted(block, self.nearest(block).first)))
+        find, total = self._finder(former), ExactSums()
+        data.map(
+            lambda block: total.add(_weighted(block, block.state(self, find).first)), medoids.cycles_per_row
+        )
         self.objective = float(total.over(data.team)[0])
 
+    def _finder(self, former: "Assignment | None") -> Callable[[Block], NearestTwo]:
+        medoids = self.medoids
+        slots = np.flatnonzero(former.medoids.indices != medoids.indices) if former else np.empty(0)
+        if not former or not 0 < FEW_MOVED * len(slots) < len(medoids):
+            return lambda block: medoids.nearest_two(block.rows)
+        moved = former.medoids[slots].joined(medoids[slots])
+
+        def update(block: Block) -> NearestTwo:
+            if not block.remembers:
+                return medoids.nearest_two(block.rows)
+            nearest = NearestTwo(*map(np.copy, former.nearest(block)))
+            touched = np.flatnonzero(moved.nearest_two(block.rows).first <= nearest.second)
+            for field, values in zip(nearest, medoids.nearest_two(block.rows[touched]), strict=True):
+                field[touched] = values
+            return nearest
+
+        return update
+
     def nearest(self, block: Block) -> NearestTwo:
-        return block.state(self, lambda block: self.medoids.nearest_two(block.rows))
+        return block.state(self, self._finder(None))
 
     @functools.cached_property
     def _grid(self) -> Grid:
@@ -86,42 +112,56 @@ class Assignment:
             with np.errstate(over="ignore"):
                 total.add(np.minimum(_weighted(block, second), cap))
 
-        self.data.map(add)
-        return cap, math.ldexp(3, math.frexp(total.over(self.data.team)[0] + cap)[1])
+        self.data.map(add, cost=30)
+        return cap, grid_rounder(total.over(self.data.team)[0] + cap)
 
     def gains(self, candidates: Points) -> Gains:
         """One pass over the rows and one Allreduce."""
+        if candidates.metric == "precomputed":
+            return self._summed(*self._matrix_adder(candidates))
+        return self._summed(*self._tile_adder(candidates, 0.0))
+
+    def bounds(self, candidates: Points, matrix: Dataset | None = None) -> Gains:
+        """Like `gains`, but a change may come out too low, by a few thousandths of the costs involved.
+
+        `matrix` is the data's `distance_matrix`, if it has one.
+        """
+        if matrix or candidates.metric == "precomputed":
+            return self._summed(*self._matrix_adder(candidates, matrix))
+        return self._summed(*self._tile_adder(candidates, SLACK))
+
+    def _summed(self, add: Adder, columns: Array) -> Gains:
         k = len(self.medoids)
-        stride = round_up(len(candidates), LANES) + 8  # no power of two, which would crowd a few cache sets
+        stride = round_up(len(columns), LANES) + 8  # no power of two, which would crowd a few cache sets
 
         def parts(sums: Array) -> tuple[Array, Array]:
             return sums[:-k].reshape(k + 1, stride), sums[-k:]
 
-        adder = self._matrix_adder if candidates.metric == "precomputed" else self._tile_adder
-        add, columns = adder(candidates, self._grid)
         sums = PerThread(lambda: np.zeros((k + 1) * stride + k))
         sums.get()  # a rank may have no rows
-        self.data.map(lambda block: add(block, *parts(sums.get())))
+        self.data.map(lambda block: add(block, *parts(sums.get())), cost=len(columns) + 40)
         return Gains(*parts(self.data.team.allreduce(functools.reduce(operator.iadd, sums))), columns)
 
-    def _matrix_adder(self, candidates: Points, grid: Grid) -> tuple[Adder, Array]:
+    def _matrix_adder(self, candidates: Points, matrix: Dataset | None = None) -> tuple[Adder, Array]:
+        grid, factor = self._grid, 1 - relative_error(self.data.n_columns) if matrix else 1.0
         columns = candidates.indices[in_order(len(candidates), LANES)]
         n_consecutive = int(np.argmin(np.r_[np.diff(columns) == 1, False]) + 1) // LANES * LANES
 
         def add(block: Block, table: Array, removal: Array) -> None:
-            rows, line = (block.rows, block.weights, tuple(self.nearest(block))), np.empty(len(columns))
-            add_matrix_terms(*rows, grid, columns, n_consecutive, line, table, removal)
+            distances = (matrix.block_at(block.start, block.stop) if matrix else block).rows
+            rows, line = (distances, block.weights, tuple(self.nearest(block))), np.empty(len(columns))
+            add_matrix_terms(*rows, grid, columns, n_consecutive, factor, line, table, removal)
 
         return add, np.arange(len(candidates))
 
-    def _tile_adder(self, candidates: Points, grid: Grid) -> tuple[Adder, Array]:
+    def _tile_adder(self, candidates: Points, slack: float) -> tuple[Adder, Array]:
         """Candidates of one cluster are put side by side, so that far rows can skip them together."""
-        medoids = self.medoids
+        medoids, grid = self.medoids, self._grid
         order = np.argsort(medoids.nearest_two(candidates.rows).labels, kind="stable")
         ordered = candidates.prepared[order[in_order(len(order), LANES)]]
         panels, gaps = as_panels(ordered), np.full((len(ordered) // LANES, len(medoids)), np.inf)
         measure_gaps(medoids.code, panels, medoids.prepared, in_order(len(medoids)), gaps)
-        screen = _screen(candidates.metric, ordered)
+        screen = _screen(candidates.metric, ordered, slack)
         scratch = PerThread(lambda: _new_scratch(len(screen.panels[0])))
 
         def add(block: Block, table: Array, removal: Array) -> None:
@@ -154,11 +194,23 @@ class Assignment:
         return rows[rows >= 0]
 
 
-def _screen(metric: str, candidates: Array) -> Screen:
-    """For prepared candidates in whole groups. Its origin and scale affect the speed only."""
+def grid_rounder(total: float) -> float:
+    """Added and taken off again, it rounds costs to a grid on which sums up to `total` are exact."""
+    return math.ldexp(3, math.frexp(total)[1])
+
+
+def is_screened(metric: str, n_columns: int) -> bool:
+    """Whether float32 products pay. Without them, `bounds` are no faster than `gains`."""
+    return metric in SQUARED_METRICS and n_columns >= SCREENED_FROM_COLUMNS
+
+
+def _screen(metric: str, candidates: Array, slack: float) -> Screen:
+    """For prepared candidates in whole groups."""
     width = candidates.shape[1]
-    if metric not in SCREENED_METRICS or width < SCREENED_FROM_COLUMNS:
-        return Screen(np.empty(0), 1.0, 0.0, np.empty((1, 0, LANES), np.float32), np.empty(0, np.float32))
+    if not is_screened(metric, width):
+        return Screen(
+            np.empty(0), 1.0, 0.0, np.empty((1, 0, LANES), np.float32), np.empty(0, np.float32), 0.0
+        )
     probes = candidates[:: len(candidates) // LANES]
     origin = np.sort(probes, axis=0)[LANES // 2]
     spread = np.sort(np.abs(probes - origin).max(axis=1))[LANES // 2]
@@ -166,9 +218,8 @@ def _screen(metric: str, candidates: Array) -> Screen:
     placed = np.clip((candidates - origin) * scale, -REACH, REACH)
     norms = np.einsum("ij,ij->i", placed, placed)
     norms = np.where(norms < TRUSTED, norms * (1 - error), np.nan).astype(np.float32)
-    return Screen(
-        np.r_[origin, np.zeros(8)], scale, error, as_panels(-2 * placed.astype(np.float32), LANES), norms
-    )
+    panels, slack = as_panels(-2 * placed.astype(np.float32), LANES), 0.0 if np.isnan(norms).any() else slack
+    return Screen(np.append(origin, np.zeros(8)), scale, error, panels, norms, slack)
 
 
 def _new_scratch(width: int) -> Scratch:
@@ -180,7 +231,9 @@ def _new_scratch(width: int) -> Scratch:
         costs=np.empty((CHUNK, 3)),
         singles=np.empty((CHUNK + 2, width), np.float32),  # the last row's last vector spills over
         limits=np.empty(CHUNK, np.float32),
+        norms=np.empty(CHUNK, np.float32),
         lanes=np.empty(CHUNK + HEIGHT, np.int32),
+        partials=np.empty((CHUNK + HEIGHT, LANES), np.float32),
     )
 
 

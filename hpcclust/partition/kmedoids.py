@@ -8,6 +8,7 @@ from sklearn.utils._param_validation import StrOptions
 from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import random_rows, require_distinct
+from hpcclust.engine.distance_matrix import distance_matrix, suits_matrix
 from hpcclust.engine.driver import Stage, State, Step
 from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, POSITIVE, RANDOM_STATE, Labeller
 from hpcclust.engine.metrics import METRICS, check_metric
@@ -113,12 +114,15 @@ class KMedoids(MedoidRule):
             if indices.min() < 0 or indices.max() >= data.n_rows or len(set(indices)) < len(indices):
                 raise InputError(f"init must hold different row numbers from 0 to {data.n_rows - 1}")
 
-    def _start(self, data: Dataset, stage: Stage, seed: int) -> Array:
+    def _start(self, data: Dataset, matrix: Dataset | None, stage: Stage, seed: int) -> Array:
         match self._start_name():
             case "build":
                 return build(data, self.metric, self.n_clusters, stage)
             case "random":
                 return random_rows(data, self.n_clusters, seed)
+            case "k-medoids++" if matrix:
+                start = spread_medoids(matrix, "precomputed", self.n_clusters, seed)
+                return refine(matrix, "precomputed", start, stage, seed).indices
             case "k-medoids++":
                 return spread_medoids(data, self.metric, self.n_clusters, seed)
         if len(indices := positive_rows(data, np.asarray(self.init, np.int64))) < self.n_clusters:
@@ -126,18 +130,35 @@ class KMedoids(MedoidRule):
         return indices
 
     def _descend(
-        self, data: Dataset, indices: Array, stage: Stage, seed: int, seconds: float | None
+        self,
+        data: Dataset,
+        matrix: Dataset | None,
+        indices: Array,
+        stage: Stage,
+        seed: int,
+        seconds: float | None,
     ) -> Refined:
         if self.algorithm == "pam":
             return best_swaps(data, self.metric, indices, stage, self.max_iter, seconds)
         return refine(
-            data, self.metric, indices, stage, seed, self.max_iter, seconds, self.tol, self.max_exact_rows
+            data,
+            self.metric,
+            indices,
+            stage,
+            seed,
+            self.max_iter,
+            seconds,
+            self.tol,
+            self.max_exact_rows,
+            matrix,
         )
 
     def _fit(self, data: Dataset, stage: Stage, seed: int) -> Labeller:
         check_metric(data, self.metric)
         require_distinct(data, self.n_clusters)
         n_runs = 1 if self._start_name() in ("given", "build") else self.n_init
+        has_matrix = self.algorithm != "pam" and not self._samples(data) and suits_matrix(data, self.metric)
+        matrix = distance_matrix(data, self.metric) if has_matrix else None
 
         def run_once(best: State) -> Step:
             number = best["runs"]
@@ -145,10 +166,10 @@ class KMedoids(MedoidRule):
                 stage.child(f"run {number + 1}" if n_runs > 1 else "k-medoids"),
                 stream_key(seed, number),
             )
-            start = run.once("seeding", lambda seeding: self._start(data, seeding, run_seed))
+            start = run.once("seeding", lambda seeding: self._start(data, matrix, seeding, run_seed))
             # The clock of `run` includes its seeding, but not the runs before it.
             seconds = self.time_limit and self.time_limit - best["seconds"]
-            found = self._descend(data, start, run, run_seed, seconds)._asdict()
+            found = self._descend(data, matrix, start, run, run_seed, seconds)._asdict()
             spent = best["seconds"] + run.seconds() if self.time_limit else 0.0
             best = found if found["objective"] < best["objective"] else best
             state = {**best, "runs": number + 1, "seconds": spent}

@@ -3,33 +3,51 @@
 import numpy as np
 
 from hpcclust.arrays import Array
+from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import random_rows
 from hpcclust.engine.driver import unwatched
-from hpcclust.engine.metrics import Points, prepared
+from hpcclust.engine.metrics import prepared
 from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.engine.summary import summarize
 from hpcclust.parallel.streams import stream_key
-from hpcclust.partition.swaps import SMALL_ROWS, refine, sample_size, spread_out
+from hpcclust.partition.swap_lists import suits_lists
+from hpcclust.partition.swaps import SMALL_ROWS, positive_rows, refine, sample_size, spread_out
 
-LANDMARKS = 32
+MATRIX_SAMPLE_ROWS = 4096  # at most
 
 
 def spread_medoids(data: Dataset, metric: str, n_clusters: int, seed: int) -> Array:
     """Collective. The medoids of a sample an eighth the size, found in the same way, down to k-means++."""
     if metric == "precomputed":
-        # Rows that are alike are at like distances from a few landmarks, which can serve as coordinates.
-        landmarks = Points.of(data, metric, random_rows(data, LANDMARKS, seed))
-        places = data.derived(lambda block: landmarks.distances(block.rows), len(landmarks))
-        return spread_medoids(places, "euclidean", n_clusters, seed)
+        return _in_matrix(data, n_clusters, seed)
     smallest = max(SMALL_ROWS, 16 * n_clusters)
     if data.n_rows <= smallest:
-        rows, weights, indices = summarize(data, smallest, seed)
+        rows, weights, indices = summarize(data, max(SMALL_ROWS, 3 * n_clusters), seed)
         # Repeats stand in for distinct rows that a sample missed: they cost nothing to swap away.
         return np.resize(indices[plus_plus(prepared(rows, metric), weights, n_clusters, seed)], n_clusters)
     seed = stream_key(seed, "sample")
     summary = summarize(data, min(sample_size(n_clusters), max(smallest // 2, data.n_rows // 8)), seed)
     sample = spread_out(summary, data)
     start = spread_medoids(sample, metric, n_clusters, seed)
-    found = refine(sample, metric, start, unwatched(sample.team), seed, max_exact_rows=SMALL_ROWS)
+    exact_rows = sample.n_rows if suits_lists(sample, metric, n_clusters) else SMALL_ROWS
+    found = refine(sample, metric, start, unwatched(sample.team), seed, max_exact_rows=exact_rows)
     return summary.indices[found.indices]
+
+
+def _in_matrix(data: Dataset, n_clusters: int, seed: int) -> Array:
+    """The medoids of a random submatrix, from a random start."""
+    size = min(max(data.n_rows // 8, 16 * n_clusters), MATRIX_SAMPLE_ROWS)
+    if data.n_rows <= max(1000, 64 * n_clusters) or size < 8 * n_clusters:
+        return random_rows(data, n_clusters, seed)
+    seed = stream_key(seed, "sample")
+    drawn = positive_rows(data, np.sort(random_rows(data, size, seed)))
+
+    def cut_out(block: Block) -> Array:
+        mine = drawn[slice(*drawn.searchsorted((block.start, block.stop)))]
+        return block.rows[mine - block.start].take(drawn, axis=1)
+
+    rows = np.concatenate([np.empty((0, len(drawn)), data.dtype), *data.map(cut_out)])
+    sample = Dataset.from_local(rows, data.team)
+    start = random_rows(sample, n_clusters, seed)
+    return drawn[refine(sample, "precomputed", start, unwatched(sample.team), seed).indices]

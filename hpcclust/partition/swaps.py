@@ -10,14 +10,16 @@ from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import Outcome, Stage, State, Step
 from hpcclust.engine.metrics import Points
-from hpcclust.engine.summary import Summary, summarize
+from hpcclust.engine.summary import Summary, spread_summary, summarize
 from hpcclust.parallel.streams import stream_key
 from hpcclust.parallel.team import split_rows
-from hpcclust.partition.gains import Assignment, Gains
+from hpcclust.partition.gains import Assignment, Gains, is_screened
+from hpcclust.partition.swap_lists import NearPairs, suits_lists
 
 MAX_EXACT_ROWS = 50_000
 SMALL_ROWS = 3000  # up to here, sampling saves nothing
 TOLERANCE = 1e-3
+HEAT = 8  # a first ranking uses this many times fewer rows, and keeps as many times fewer candidates
 NOISE = 1e-13  # a smaller share of the objective is rounding, not a gain
 
 
@@ -64,8 +66,8 @@ def spread_out(summary: Summary, data: Dataset) -> Dataset:
 class Shortlist:
     """The candidates that have promised most so far, a few from each cluster."""
 
-    def __init__(self, n_clusters: int, n_rows: int) -> None:
-        self._per_cluster = max(1, min(max(8, 64 // n_clusters), n_rows // (16 * n_clusters)))
+    def __init__(self, per_cluster: int) -> None:
+        self._per_cluster = per_cluster
         self.indices, self._scores, self._homes = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64)
 
     def offer(self, candidates: Points, gains: Gains) -> None:
@@ -80,12 +82,14 @@ class Shortlist:
 
 
 class Swaps:
-    """Medoids that only ever improve. Every method is collective."""
+    """Medoids that only ever improve. Every method is collective. `matrix` is as for `Assignment.bounds`."""
 
-    def __init__(self, data: Dataset, metric: str, indices: Array) -> None:
-        self.data, self.metric = data, metric
+    def __init__(self, data: Dataset, metric: str, indices: Array, matrix: Dataset | None = None) -> None:
+        self.data, self.metric, self._matrix = data, metric, matrix
         self.current = Assignment(data, Points.of(data, metric, indices))
         self.batch = batch_size(len(indices), self.current.medoids.rows.shape[1])
+        k = len(indices)
+        self._n_finalists = max(1, min(max(8, 64 // k), data.n_rows // (16 * k)))  # for each cluster
 
     @property
     def indices(self) -> Array:
@@ -124,7 +128,7 @@ class Swaps:
         medoids = self.current.medoids
         rows, indices = medoids.rows.copy(), medoids.indices.copy()
         rows[slots], indices[slots] = incoming.rows, incoming.indices
-        trial = Assignment(self.data, Points(self.metric, rows, indices))
+        trial = Assignment(self.data, Points(self.metric, rows, indices), self.current)
         if is_better := trial.objective < self.objective and trial.objective <= at_most:
             self.current = trial
         return is_better
@@ -141,12 +145,24 @@ class Swaps:
         return False
 
     def descend(self, candidates: Points, enough: float = 0.0) -> Gains:
-        """Swap while these candidates gain the share `enough`. Returns their gains before any swap."""
+        """Swap while these candidates gain the share `enough`. Returns their gains before, or bounds."""
+        few = 4 * len(self.indices) + 16
+        if len(candidates) <= 2 * few or not is_screened(self.metric, self.data.n_columns):
+            return self._descend_exactly(candidates, few, enough)
+        bounds, before = self.current.bounds(candidates, self._matrix), self.objective
+        suspects = np.argsort(bounds.best, kind="stable")[: np.count_nonzero(bounds.best < self.bar)]
+        suspects = suspects[~np.isin(candidates.indices[suspects], self.indices)]
+        for part in np.split(suspects, [few]):
+            if len(part) and self.objective == before:
+                self._descend_exactly(candidates[np.sort(part)], few, enough)
+        return bounds
+
+    def _descend_exactly(self, candidates: Points, few: int, enough: float) -> Gains:
         gains = first = self.current.gains(candidates)
         latest = self.objective
         while self._apply(candidates, gains) and self.objective < latest * (1 - enough):
             latest = self.objective
-            keep = min(int(np.count_nonzero(gains.best < 0)), 4 * len(self.indices)) + 16
+            keep = min(int(np.count_nonzero(gains.best < 0)) + 16, few)
             candidates = candidates[np.sort(np.argsort(gains.best, kind="stable")[:keep])]
             gains = self.current.gains(candidates)
         return first
@@ -164,24 +180,43 @@ class Swaps:
         data, k = self.data, len(self.indices)
         quarter = max(data.n_rows, SMALL_ROWS) // 4
         summary = summarize(data, min(sample_size(k), quarter), seed)
-        sample = Assignment(spread_out(summary, data), self.current.medoids)
-        size = min(max(8192, 32 * k), quarter)
+        sample, size = spread_out(summary, data), min(max(8192, 32 * k), 1024 * k, quarter)
         scattered = summary.indices[:: max(1, 4 * len(summary.indices) // size)]
         pool = np.union1d(self.current.neighbours(size, stream_key(seed, "neighbours")), scattered)
-        finalists = Shortlist(k, data.n_rows)
-        for candidates in self.batches(pool):
-            finalists.offer(candidates, sample.gains(candidates))
-        for candidates in self.batches(finalists.indices):
+        if sample.n_rows >= HEAT * max(64 * k, 256):
+            heat = spread_summary(sample, sample.n_rows // HEAT, stream_key(seed, "heat"))
+            pool = self._best_on(heat, pool, max(self._n_finalists, len(pool) // (HEAT * k)))
+        finalists = self._best_on(sample, pool, self._n_finalists)
+        for candidates in self.batches(finalists):
             self.descend(candidates, tol / 10)
-        return finalists.indices
+        return finalists
+
+    def _best_on(self, sample: Dataset, pool: Array, per_cluster: int) -> Array:
+        assignment, shortlist = Assignment(sample, self.current.medoids), Shortlist(per_cluster)
+        for candidates in self.batches(pool):
+            shortlist.offer(candidates, assignment.bounds(candidates))
+        return shortlist.indices
+
+    def listed_round(self, pairs: NearPairs, radii: Array) -> tuple[Array, bool]:
+        """Move to the optimum of the lists if it is better. Returns the next radii, and if it is final."""
+        before = self.objective
+        indices = pairs.optimum(self.indices, before, self.bar)
+        if np.array_equal(indices, self.indices):
+            return radii, True
+        trial = Assignment(self.data, Points.of(self.data, self.metric, indices), self.current)
+        if trial.objective < before:
+            self.current = trial
+        wider = pairs.widened(radii, trial)
+        # After a steep fall, the grid was too coarse to show the last gains.
+        return wider, wider is radii and self.objective > before / 4
 
     def sweep(self, state: State, in_time: Callable[[], bool]) -> Step:
         """Try all rows before state["tried_from"]; the others have been tried on these very medoids.
 
-        One swap often opens others. Trying the most hopeful rows again at once saves whole sweeps,
-        except in a matrix, whose scattered columns are nearly as slow to read as all.
+        One swap often opens others. Trying the most hopeful rows again (at once, if they are few)
+        saves whole sweeps, except in a matrix, whose scattered columns are nearly as slow to read as all.
         """
-        stop, tried_from, hopefuls = state["tried_from"], 0, Shortlist(len(self.indices), self.data.n_rows)
+        stop, tried_from, hopefuls = state["tried_from"], 0, Shortlist(self._n_finalists)
         for candidates in self.all_candidates():
             if candidates.indices[0] >= stop or self.objective == 0:
                 break
@@ -192,8 +227,10 @@ class Swaps:
             hopefuls.offer(candidates, self.descend(candidates))
             if self.objective < before:
                 stop, tried_from = self.data.n_rows, int(candidates.indices[-1]) + 1
-                if self.data.n_rows > self.batch and self.metric != "precomputed":
-                    self.exhaust(np.union1d(state["hopefuls"], hopefuls.indices))
+                again = np.union1d(state["hopefuls"], hopefuls.indices)
+                is_due = len(again) < self.batch or tried_from == stop
+                if is_due and self.data.n_rows > self.batch and self.metric != "precomputed":
+                    self.exhaust(again)
         state = {**state, "indices": self.indices, "tried_from": tried_from, "hopefuls": hopefuls.indices}
         return Step(state, {"objective": self.objective}, tried_from == 0)
 
@@ -208,15 +245,23 @@ def refine(
     time_limit: float | None = None,
     tol: float = TOLERANCE,
     max_exact_rows: int = MAX_EXACT_ROWS,
+    matrix: Dataset | None = None,
 ) -> Refined:
     """Collective. Improve the medoids at rows `indices`; `time_limit` counts seconds in `stage`.
 
     Rounds of sampled candidates go on until one gains less than the share `tol`. Then, up to
-    `max_exact_rows` rows or with a precomputed matrix, sweeps try every row until none helps.
+    `max_exact_rows` rows or with a precomputed matrix, sweeps try every row until none helps. Small
+    clusters get there in rounds on lists of near pairs instead.
     """
-    swaps = Swaps(data, metric, np.asarray(indices, np.int64))
+    swaps = Swaps(data, metric, np.asarray(indices, np.int64), matrix)
     is_exact = data.n_rows <= max_exact_rows or metric == "precomputed"
-    samples = not is_exact or (data.n_rows > max(SMALL_ROWS, 64 * len(indices)) and metric != "precomputed")
+    has_matrix = metric == "precomputed" or matrix is not None
+    samples = not is_exact or (data.n_rows > max(SMALL_ROWS, 64 * len(indices)) and not has_matrix)
+    pairs = (
+        NearPairs(data, metric)
+        if is_exact and not matrix and suits_lists(data, metric, len(indices))
+        else None
+    )
 
     def in_time() -> bool:
         if time_limit is None or stage.seconds() < time_limit:
@@ -226,6 +271,12 @@ def refine(
 
     def step(state: State) -> Step:
         swaps.move_to(state["indices"])
+        if pairs and state["radii"].size:
+            if pairs.cover(state["radii"]):
+                radii, is_final = swaps.listed_round(pairs, state["radii"])
+                state = {**state, "indices": swaps.indices, "radii": radii}
+                return Step(state, {"objective": swaps.objective}, is_final or swaps.objective == 0)
+            state = {**state, "radii": np.empty(0)}
         if not state["sampling"]:
             return swaps.sweep(state, in_time)
         before, number = swaps.objective, state["rounds"] + 1
@@ -240,11 +291,14 @@ def refine(
         }
         return Step(state, {"objective": swaps.objective}, not (gained or is_exact))
 
-    start = {
-        "indices": swaps.indices,
-        "hopefuls": swaps.indices,
-        "sampling": samples,
-        "rounds": 0,
-        "tried_from": data.n_rows,
-    }
-    return swaps.result(stage.iterate(lambda: start, step, max_iter, time_limit), is_exact)
+    def start() -> State:
+        return {
+            "indices": swaps.indices,
+            "hopefuls": swaps.indices,
+            "radii": pairs.widened(None, swaps.current) if pairs else np.empty(0),
+            "sampling": samples,
+            "rounds": 0,
+            "tried_from": data.n_rows,
+        }
+
+    return swaps.result(stage.iterate(start, step, max_iter, time_limit), is_exact)

@@ -9,6 +9,7 @@ from hpcclust.kernels.metrics import SINGLE_HEIGHT, WIDTH
 from hpcclust.kernels.silhouette import add_distance_sums, add_matrix_sums
 
 STRETCH_VALUES = 1 << 15  # of the others, which stay in the L2 cache
+SORTED_RUN = 32  # rows in a run, on average, from which on sorting beats the tiles in one column
 
 
 class DistanceSums:
@@ -26,6 +27,12 @@ class DistanceSums:
         self._stretch = round_up(max(1, STRETCH_VALUES // max(1, others.rows.shape[1])), 32)
         closes = np.zeros(len(others) + SINGLE_HEIGHT, np.int8)
         closes[: len(others)] = np.r_[(groups[1:] != groups[:-1]).any(axis=1), True]
+        starts = np.flatnonzero(closes)[:-1] + 1
+        is_on_line = others.rows.shape[1] == 1 and others.metric in ("euclidean", "manhattan", "chebyshev")
+        self._lines = []
+        if is_on_line and SORTED_RUN * (len(starts) + 1) <= len(others):
+            runs = zip(np.split(self._rows[:, 0], starts), groups[np.append(0, starts)], strict=True)
+            self._lines = [(_Line(values), member[member >= 0]) for values, member in runs]
         closes[self._stretch - 1 : len(others) : self._stretch] = True
         self._runs = closes, np.ascontiguousarray(groups, np.int32)
 
@@ -39,10 +46,30 @@ class DistanceSums:
             sums = np.zeros((len(rows), self._n_groups))
             add_matrix_sums(rows, first_row, others.indices, self._runs, sums)
             return sums
+        if self._lines:
+            order, sums = rows[:, 0].argsort(), np.zeros((self._n_groups, len(rows)))
+            places = rows[order, 0].astype(np.float64)
+            for line, groups in self._lines:
+                sums[groups] += line.sums_from(places)
+            return sums.T[order.argsort()]
         panels = as_panels(self._placed(others.facing(rows)))
         sums = np.zeros((len(panels), self._n_groups, WIDTH))
         add_distance_sums(others.code, panels, self._rows, self._picks, self._runs, self._stretch, sums)
         return sums.transpose(0, 2, 1).reshape(-1, self._n_groups)[: len(rows)]
+
+
+class _Line:
+    """The sum of distances to some numbers is piecewise linear. Its corners add up positive terms only."""
+
+    def __init__(self, values: Array) -> None:
+        self._values = values = np.sort(values)
+        gaps, n_left = np.diff(values), np.arange(1, len(values))
+        leftward, rightward = np.cumsum(gaps * n_left), np.cumsum(gaps[::-1] * n_left)[::-1]
+        self._corners = np.append(0, leftward) + np.append(rightward, 0)
+
+    def sums_from(self, places: Array) -> Array:
+        inside = places.clip(self._values[0], self._values[-1])
+        return np.interp(inside, self._values, self._corners) + len(self._values) * np.abs(places - inside)
 
 
 def widths(within: Array, between: Array) -> Array:

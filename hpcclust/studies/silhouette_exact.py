@@ -8,6 +8,7 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
+from hpcclust.engine.distance_matrix import distance_matrix, suits_matrix
 from hpcclust.engine.metrics import Points
 from hpcclust.studies.distance_sums import DistanceSums, widths
 from hpcclust.studies.labelling import Labelling
@@ -15,6 +16,7 @@ from hpcclust.studies.labelling import Labelling
 CHUNK_VALUES = 1 << 20  # of the rows that visit all ranks at once
 SUM_VALUES = 1 << 24  # rows x clusters whose sums are held at once
 MIN_CLUSTERS = 16
+MIN_CHUNK_ROWS = 2048  # each chunk repacks all rows
 SINGLE_FROM_ROWS, SINGLE_COLUMNS = 4096, range(6, 4097)  # where float32 is worth having and stays accurate
 MAX_REACH = 16
 
@@ -30,6 +32,8 @@ def widths_to_average(data: Dataset, labellings: Sequence[Labelling], metric: st
     Rounding moves a row by a share of its distance from the origin. That distance must not dwarf the
     mean distances that its silhouette is made of.
     """
+    if suits_matrix(data, metric):
+        return exact_widths(distance_matrix(data, metric), labellings, "precomputed")
     is_large = data.n_rows >= SINGLE_FROM_ROWS and data.n_columns in SINGLE_COLUMNS
     cannot_overflow = data.survey.value_bits.highest <= 50
     if is_large and cannot_overflow and metric not in ("hamming", "precomputed"):
@@ -77,7 +81,10 @@ def _sums_to(data: Dataset, metric: str, clusters: Array, chosen: range, origin:
     def add(to_chunk: DistanceSums, block: Block) -> None:
         sums[:, data.span(block)] += to_chunk.of(block.rows, block.start).T
 
-    step = max(64, CHUNK_VALUES // (clusters.shape[1] + (0 if metric == "precomputed" else data.n_columns)))
+    step = max(
+        MIN_CHUNK_ROWS,
+        CHUNK_VALUES // (clusters.shape[1] + (0 if metric == "precomputed" else data.n_columns)),
+    )
     for start in range(0, data.n_rows, step):
         groups = data.team.concatenate(
             clusters[max(0, start - data.start) : max(0, start + step - data.start)]

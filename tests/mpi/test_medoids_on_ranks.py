@@ -10,15 +10,17 @@ pytestmark = pytest.mark.mpi
 
 
 @pytest.mark.parametrize(
-    ("n_rows", "settings"),
+    ("shape", "settings"),
     [
-        (3301, {}),
-        (4001, {"metric": "cosine", "max_exact_rows": 1000}),
-        (301, {"metric": "manhattan", "algorithm": "pam"}),
+        ((3301, 7), {}),
+        ((401, 5), {}),
+        ((701, 100), {}),
+        ((9001, 7), {"metric": "cosine", "max_exact_rows": 1000}),
+        ((301, 5), {"metric": "manhattan", "algorithm": "pam"}),
     ],
 )
-def test_medoids_have_the_same_bits_as_one_process(comm, n_rows, settings):
-    rows = blobs(n_rows, 5, 7, spread=1.5, dtype=np.float32)
+def test_medoids_have_the_same_bits_as_one_process(comm, shape, settings):
+    rows, n_rows = blobs(*shape, 7, spread=1.5, dtype=np.float32), shape[0]
     weights = np.random.default_rng(0).lognormal(0, 1, n_rows) * (np.arange(n_rows) % 5 > 0)
     hc.set_threads(1)
     reference = hc.KMedoids(7, random_state=3, **settings).fit(rows, sample_weight=weights)
@@ -31,7 +33,7 @@ def test_medoids_have_the_same_bits_as_one_process(comm, n_rows, settings):
 
 
 def test_each_rank_reads_its_own_rows_of_a_matrix(comm, mpi_tmp_path):
-    rows = np.random.default_rng(0).normal(size=(300, 2)) + np.repeat([0, 20, 40], 100)[:, None]
+    rows = np.random.default_rng(0).normal(size=(1200, 2)) + np.repeat([0, 20, 40], 400)[:, None]
     matrix = pairwise_distances(rows, rows)
     if comm.rank == 0:
         write_hdf5(mpi_tmp_path / "matrix.h5", distances=matrix)
@@ -40,7 +42,7 @@ def test_each_rank_reads_its_own_rows_of_a_matrix(comm, mpi_tmp_path):
     choice, reference = hc.choose_k(estimator, data, [2, 3, 4]), hc.choose_k(estimator, matrix, [2, 3, 4])
     np.testing.assert_equal(choice.table, reference.table)
     assert_same_bits(choice.model, reference.model, data)
-    assert sorted(choice.model.medoid_indices_ // 100) == [0, 1, 2]
+    assert sorted(choice.model.medoid_indices_ // 400) == [0, 1, 2]
 
 
 def test_medoids_with_more_ranks_than_rows():
@@ -48,8 +50,9 @@ def test_medoids_with_more_ranks_than_rows():
     assert model.inertia_ == 10 and model.medoid_indices_.tolist() == [1]
 
 
-def test_scores_have_the_same_bits_as_one_process(comm):
-    rows = blobs(2003, 20, 4, dtype=np.float32)
+@pytest.mark.parametrize("width", [1, 20, 100])
+def test_scores_have_the_same_bits_as_one_process(comm, width):
+    rows = blobs(2003, width, 4, dtype=np.float32)
     labels = np.array(["w", "x", "yy", "z"])[(rows[:, 0] > 0) + 2 * (np.arange(len(rows)) > 1995)]
     data, mine = hc.Dataset.from_local(uneven_share(rows, comm)), uneven_share(labels, comm)
     for size in (None, 300):

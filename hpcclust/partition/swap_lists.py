@@ -1,0 +1,136 @@
+"""Swaps among small clusters, where each row matters to only a few candidates.
+
+Every rank lists those pairs and makes the same swaps. A row is charged at most its radius, which can only
+flatter a swap. So if no row's medoid is beyond its radius, an optimum of the lists is a true one.
+"""
+
+from itertools import chain
+
+import numpy as np
+
+from hpcclust.arrays import Array, round_up
+from hpcclust.data.block import Block
+from hpcclust.data.dataset import Dataset
+from hpcclust.engine.metrics import Points, as_panels, in_order
+from hpcclust.kernels.metrics import WIDTH
+from hpcclust.kernels.swap_lists import Charges, Lists, Service, list_pairs, swap_eagerly, transpose
+from hpcclust.kernels.tiles import HEIGHT
+from hpcclust.partition.gains import Assignment, grid_rounder
+
+MAX_PAIRS = 1 << 24  # 24 bytes each, on every rank
+MAX_VALUES = 1 << 22  # of the candidates, which every rank holds
+MAX_CLUSTER_ROWS = 64  # with more on average, dense tables are faster
+CLUSTERS_IN_RADIUS = 4  # on average
+PIECE_PAIRS = 1 << 22  # are tried between two polls for a stop
+
+
+def suits_lists(data: Dataset, metric: str, n_clusters: int) -> bool:
+    return (
+        data.n_rows <= MAX_CLUSTER_ROWS * n_clusters
+        and CLUSTERS_IN_RADIUS * data.n_rows**2 <= 0.8 * MAX_PAIRS * n_clusters
+        and (metric == "precomputed" or data.n_rows * data.n_columns <= MAX_VALUES)
+    )
+
+
+class NearPairs:
+    """Creating it and all methods are collective."""
+
+    def __init__(self, data: Dataset, metric: str) -> None:
+        self._data, self._everyone = data, Points.of(data, metric, np.arange(data.n_rows))
+        self._panels = as_panels(self._everyone.prepared)
+        self._panels[-1, :, (data.n_rows - 1) % WIDTH + 1 :] = np.nan
+        self._weights = data.team.concatenate(data.per_row(Block.row_weights, np.float64))
+        self._radii = np.zeros(data.n_rows)
+        self._by_row = self._by_candidate = _new_lists(data.n_rows, 0)
+
+    def widened(self, radii: Array | None, assignment: Assignment) -> Array:
+        """Radii that reach each row's medoid; `radii` itself if they all do.
+
+        A new radius is the second least distance to a share of the medoids.
+        """
+        some = assignment.medoids[np.arange(0, len(assignment.medoids), CLUSTERS_IN_RADIUS // 2)]
+
+        def measure(block: Block) -> Array:
+            if radii is None:
+                return np.where(block.row_weights() > 0, some.nearest_two(block.rows).second, 0)
+            mine = radii[block.start : block.stop].copy()
+            if (short := (assignment.nearest(block).first > mine) & (block.row_weights() > 0)).any():
+                mine[short] = some.nearest_two(block.rows[short]).second
+            return mine
+
+        wider = self._data.team.concatenate(self._data.per_row(measure, np.float64, cost=some.cycles_per_row))
+        return radii if radii is not None and np.array_equal(radii, wider) else wider
+
+    def cover(self, radii: Array) -> bool:
+        """List the pairs inside these radii. False if they are too many."""
+        team, changed, step = (
+            self._data.team,
+            radii != self._radii,
+            round_up(PIECE_PAIRS // len(radii), HEIGHT),
+        )
+        starts, stops = self._by_row[:2]
+        n_kept, counts = int((stops - starts)[~changed].sum()), [0]
+
+        def search(block: Block) -> list[Lists]:
+            places, parts = np.flatnonzero(changed[block.start : block.stop]), []
+            for first in range(0, len(places), step):
+                if n_kept + sum(counts) <= MAX_PAIRS:
+                    team.poll()
+                    piece = places[first : first + step]
+                    parts.append(self._lists_of(block.rows[piece], radii[block.start + piece]))
+                    counts.append(len(parts[-1].others))
+            return parts
+
+        parts = list(chain(*self._data.map(search, self._everyone.cycles_per_row)))
+        if (n_pairs := n_kept + team.total(sum(counts))) > MAX_PAIRS:
+            return False
+        self._by_candidate = _new_lists(len(radii), n_pairs)
+        self._by_row, self._radii = (
+            _replaced(self._by_row, changed, list(chain(*team.allgather(parts)))),
+            radii,
+        )
+        parts.clear()
+        transpose(self._by_row, self._by_candidate)
+        return True
+
+    def _lists_of(self, rows: Array, radii: Array) -> Lists:
+        everyone = self._everyone
+        found = _new_lists(len(rows), len(rows) * (len(everyone) + 1))
+        facing, picks = everyone.facing(rows), in_order(len(rows))
+        count = list_pairs(everyone.code, facing, picks, radii, self._panels, np.empty(WIDTH + HEIGHT), found)
+        return found._replace(others=found.others[:count].copy(), distances=found.distances[:count].copy())
+
+    def optimum(self, indices: Array, objective: float, bar: float) -> Array:
+        """Medoids that no listed swap improves, from those at `indices`, which have this `objective`."""
+        n_rows, k, cap = len(self._radii), len(indices), 2 * objective
+        with np.errstate(over="ignore"):
+            ceilings = np.minimum(self._weights * np.minimum(self._radii, np.finfo(float).max), cap)
+        rounder = grid_rounder(ceilings.sum() + cap)
+        removal = np.where(np.arange(round_up(k + 1, WIDTH)) < k, 0, np.inf)
+        slots, labels = np.full(n_rows, -1, np.int32), np.zeros(n_rows, np.int32)
+        slots[indices] = np.arange(k)
+        service = Service(slots, labels, np.zeros((n_rows, 2)), removal, np.zeros_like(removal))
+        medoids, charges = indices.copy(), Charges(self._weights, ceilings + rounder - rounder, rounder)
+        swap_eagerly(self._by_row, self._by_candidate, charges, bar, service, medoids)
+        return medoids
+
+
+def _new_lists(n_items: int, n_pairs: int) -> Lists:
+    return Lists(
+        np.zeros(n_items, np.int64),
+        np.zeros(n_items, np.int64),
+        np.empty(n_pairs, np.int32),
+        np.empty(n_pairs),
+    )
+
+
+def _replaced(lists: Lists, changed: Array, parts: list[Lists]) -> Lists:
+    """With the lists of `parts` for the `changed` items. Their former pairs stay behind, unused."""
+    starts, stops = lists.starts.copy(), lists.stops.copy()
+    items, offset = np.flatnonzero(changed), len(lists.others)
+    for part in parts:
+        mine, items = items[: len(part.starts)], items[len(part.starts) :]
+        starts[mine], stops[mine] = part.starts + offset, part.stops + offset
+        offset += len(part.others)
+    others, distances = zip(*(each[2:] for each in (lists, *parts)), strict=True)
+    return Lists(starts, stops, np.concatenate(others), np.concatenate(distances))
