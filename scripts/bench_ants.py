@@ -1,7 +1,7 @@
 """The ants that find k themselves: how often they are right, with and without ants, and how fast.
 
 python scripts/bench_ants.py blobs|ablation|speed
-python scripts/bench_ants.py labelled --data DIR     (DIR/labelled/*.csv, with the class in column "label")
+python scripts/bench_ants.py labelled|unseen --data DIR    (DIR/labelled/*.csv, with the class in "label")
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
+from sklearn.datasets import load_breast_cancer, load_digits
 from timing import describe_machine, print_header, print_row, timed
 
 import hpcclust as hc
@@ -20,8 +21,8 @@ METHODS = (hc.LumerFaieta, hc.AntClass, hc.AntTree, hc.AntClust, hc.AntForaging)
 NAMES = [method.__name__ for method in METHODS]
 SEPARATION = 8  # standard deviations between the two nearest centres
 KINDS = ("even", "uneven", "one far off", "in a line", "mixed units")
-# Sets with categories or gaps are for k-prototypes.
-NUMERIC_SETS = (
+# The rules and the score were chosen with the blobs above and these sets in view, but with no unseen one.
+SEEN_SETS = (
     "iris wine seeds glass ecoli breast_cancer new_thyroid haberman wholesale "
     "s1 s2 s3 s4 a1 a2 a3 unbalance birch1 aggregation flame jain spiral"
 ).split()
@@ -99,25 +100,58 @@ def speed(arguments):
         print_row([f"{n_rows:,}", *slowest])
 
 
-def labelled(arguments):
-    print_header(["set", "classes", "k-means, given k", *NAMES])
-    for name in NUMERIC_SETS:
-        table = pd.read_csv(next((arguments.data / "labelled").glob(f"{name}.csv*")))
-        truth = table.pop("label").to_numpy()
-        rows, n_classes = table.to_numpy(float), len(set(truth))
-        cells = []
+def read_set(folder, name):
+    table = pd.read_csv(next((folder / "labelled").glob(f"{name}.csv*")))
+    truth = table.pop("label").to_numpy()
+    return table.to_numpy(float), truth
+
+
+def unseen_sets(folder):
+    sets = {name: read_set(folder, name) for name in ("zoo", "soybean_small", "heart")}
+    sets |= {"digits": load_digits(return_X_y=True), "wdbc": load_breast_cancer(return_X_y=True)}
+    random = np.random.default_rng(2027)
+    truth = random.integers(6, size=3000)
+
+    def about_centers(noise, separation=SEPARATION):
+        centers = random.normal(size=(6, noise.shape[1]))
+        return centers[truth] * separation / pdist(centers).min() + noise, truth
+
+    stretch = random.normal(size=(6, 4, 4)) / 2
+    return sets | {
+        "ellipses": about_centers(np.einsum("rij,rj->ri", stretch[truth], random.normal(size=(3000, 4)))),
+        "heavy tails": about_centers(random.standard_t(3, (3000, 4))),
+        "skewed": about_centers(random.exponential(size=(3000, 4))),
+        "touching": about_centers(random.normal(size=(3000, 4)), separation=4),
+        "100 columns": about_centers(random.normal(size=(3000, 100))),
+    }
+
+
+def print_accuracies(sets, seeds):
+    """The range of k found and the median accuracy over the seeds, and last the mean over the sets."""
+    print_header(["set", "classes", "k-means", *NAMES])
+    medians = []
+    for name, (rows, truth) in sets.items():
+        n_classes, cells = len(set(truth)), []
         for make in (partial(hc.KMeans, n_classes), *METHODS):
-            models = [make(random_state=seed).fit(rows) for seed in arguments.seeds]
-            results = [
-                (agreement(truth, model.labels_).accuracy, len(model.cluster_centers_)) for model in models
-            ]
-            accuracy, found = sorted(results)[len(results) // 2]
-            cells.append(f"{found}: {accuracy:.0%}" if cells else f"{accuracy:.0%}")
+            models = [make(random_state=seed).fit(rows) for seed in seeds]
+            medians.append(np.median([agreement(truth, model.labels_).accuracy for model in models]))
+            found = [len(model.cluster_centers_) for model in models]
+            span = "-".join(map(str, sorted({min(found), max(found)})))
+            cells.append(f"{span}: {medians[-1]:.0%}" if cells else f"{medians[-1]:.0%}")
         print_row([name, n_classes, *cells])
+    print_row(["mean", "", *(f"{mean:.0%}" for mean in np.reshape(medians, (len(sets), -1)).mean(axis=0))])
+
+
+def labelled(arguments):
+    print_accuracies({name: read_set(arguments.data, name) for name in SEEN_SETS}, arguments.seeds)
+
+
+def unseen(arguments):
+    print_accuracies(unseen_sets(arguments.data), arguments.seeds)
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (blobs, ablation, speed, labelled)}
+    studies = {study.__name__: study for study in (blobs, ablation, speed, labelled, unseen)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -125,6 +159,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, metavar="DIR")
     parser.add_argument("--seeds", type=lambda count: range(int(count)), default=range(10), metavar="N")
     arguments = parser.parse_args()
-    if arguments.study == "labelled" and not arguments.data:
-        parser.error("labelled needs --data")
+    if arguments.study in ("labelled", "unseen") and not arguments.data:
+        parser.error(f"{arguments.study} needs --data")
     studies[arguments.study](arguments)

@@ -15,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score  # noqa: E402
 
 import hpcclust as hc  # noqa: E402
 
+N_SEEDS = 3  # whose median counts
 # file: (clusters, numeric columns)
 TABLES = {
     "credit": (4, ["a2", "a3", "a8", "a11", "a14", "a15"]),
@@ -45,15 +46,24 @@ def compare_prototypes(name: str, rows: np.ndarray, n_numeric: int, n_clusters: 
     from kmodes.kprototypes import KPrototypes
 
     categorical, gamma = list(range(n_numeric, rows.shape[1])), 0.5 if n_numeric else 1.0
-    model = hc.KPrototypes(n_clusters, categorical=categorical, gamma=gamma, random_state=0).fit(rows)
-    ours, _ = timed(lambda: model.fit(rows), 5)
-    settings = {"n_clusters": n_clusters, "n_init": 10, "n_jobs": hc.thread_count(), "random_state": 0}
-    if n_numeric:
-        theirs, peer = timed(lambda: KPrototypes(gamma=gamma, **settings).fit(rows, categorical=categorical))
-    else:  # its default start, Cao's, is the same every time, and so would run only once
-        theirs, peer = timed(lambda: KModes(init="Huang", **settings).fit(rows.astype(int)))
+    hc.KPrototypes(n_clusters, categorical=categorical).fit(rows)  # compiles
+
+    def race(seed: int) -> tuple[float, ...]:
+        settings = {"n_clusters": n_clusters, "n_init": 10, "random_state": seed}
+        model = hc.KPrototypes(categorical=categorical, gamma=gamma, **settings)
+        ours, _ = timed(lambda: model.fit(rows), 3)
+        settings["n_jobs"] = hc.thread_count()
+        if n_numeric:
+            theirs, peer = timed(
+                lambda: KPrototypes(gamma=gamma, **settings).fit(rows, categorical=categorical)
+            )
+        else:  # its default start, Cao's, is the same every time, and so would run only once
+            theirs, peer = timed(lambda: KModes(init="Huang", **settings).fit(rows.astype(int)))
+        return ours, theirs, model.inertia_, peer.cost_
+
+    ours, theirs, *costs = np.median([race(seed) for seed in range(N_SEEDS)], axis=0)
     shape = f"{name}, {len(rows):,} x {rows.shape[1]}, k={n_clusters}"
-    return [shape, ours, theirs, f"{theirs / ours:.0f}", f"{model.inertia_:.1f}", f"{peer.cost_:.1f}"]
+    return [shape, ours, theirs, f"{theirs / ours:.0f}", *(f"{cost:.1f}" for cost in costs)]
 
 
 def prototypes(folder: Path) -> None:
