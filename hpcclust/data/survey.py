@@ -24,9 +24,27 @@ WEIGHT_LIMIT = 1e40
 N_PROBES = 31
 
 
-class Survey(NamedTuple):
+class Middle(NamedTuple):
     origin: Array  # a typical row, which outliers do not move
     spread: float  # a typical distance from it in one column; positive
+
+
+def probe_numbers(n_rows: int) -> Array:
+    """A few evenly spaced rows."""
+    return np.arange(n_rows, 2 * N_PROBES * n_rows, 2 * n_rows) // (2 * N_PROBES)
+
+
+def middle_of(probes: Array, otherwise: float) -> Middle:
+    """The spread is `otherwise` if all probes are equal."""
+    probes = probes.astype(np.float64)
+    origin = np.sort(probes, axis=0)[len(probes) // 2]
+    deviations = np.sort(np.abs(probes - origin).max(axis=1))
+    return Middle(origin, float(deviations[len(probes) // 2] or deviations[-1] or otherwise or 1.0))
+
+
+class Survey(NamedTuple):
+    origin: Array  # these two as in Middle
+    spread: float
     value_bits: BitRange
     weight_bits: BitRange
     digest: str | None  # of streamed data, for which another pass would be dear
@@ -36,7 +54,7 @@ def survey(data: Dataset) -> Survey:
     is_file = data.source is not None
     with data.team.together():
         found = data.map(
-            lambda block: (_checked_ranges(block, is_file), data.is_streamed and digest_block(block)),
+            lambda block: (checked_ranges(block, is_file), data.is_streamed and digest_block(block)),
             cost=data.n_columns,
         )
     digest = combine_digests((part for _, part in found), data.team) if data.is_streamed else None
@@ -53,14 +71,11 @@ def survey(data: Dataset) -> Survey:
             raise InputError(f"no sample weight is larger than {heaviest:g}: rescale the weights")
         weight_bits = BitRange.of(lightest, heaviest, np.dtype(np.float64))
 
-    probes = data.take((2 * np.arange(N_PROBES) + 1) * data.n_rows // (2 * N_PROBES)).astype(np.float64)
-    origin = np.sort(probes, axis=0)[N_PROBES // 2]
-    deviations = np.sort(np.abs(probes - origin).max(axis=1))
-    spread = deviations[N_PROBES // 2] or deviations[-1] or greatest or 1.0
-    return Survey(origin, float(spread), BitRange.of(least, greatest, data.dtype), weight_bits, digest)
+    middle = middle_of(data.take(probe_numbers(data.n_rows)), greatest)
+    return Survey(*middle, BitRange.of(least, greatest, data.dtype), weight_bits, digest)
 
 
-def _checked_ranges(block: Block, is_file: bool) -> tuple[float, ...]:
+def checked_ranges(block: Block, is_file: bool) -> tuple[float, ...]:
     least, greatest = magnitude_range(block.rows)
     if greatest > LARGEST_VALUE:
         row, column = np.argwhere(~(np.abs(block.rows, dtype=np.float64) <= LARGEST_VALUE))[0]

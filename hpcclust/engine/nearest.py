@@ -8,13 +8,28 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.engine.screens import SPARE_PLACES, screen_for
+from hpcclust.data.survey import N_PROBES, Middle, checked_ranges, middle_of, probe_numbers
+from hpcclust.engine.narrow_screen import NarrowScreen
+from hpcclust.engine.screen import Screen
+from hpcclust.engine.wide_screen import WideScreen
 from hpcclust.kernels.exact import measure_costs
 from hpcclust.kernels.screen import measure_drift
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.threads import PerThread
 
 T = TypeVar("T")
+
+WIDE_FROM = 32  # columns
+
+
+def _new_screen(middle: Middle, dtype: np.dtype, centers: Array) -> Screen:
+    screen = (WideScreen if centers.shape[1] >= WIDE_FROM else NarrowScreen)(middle, dtype, len(centers))
+    screen.pack(centers, np.zeros(len(centers), np.float32))
+    return screen
+
+
+def _cycles_a_row(n_centers: int, width: int) -> float:
+    return 10 + n_centers / 2 + width * (1 + n_centers / 16)
 
 
 class Assigned(NamedTuple):
@@ -24,12 +39,15 @@ class Assigned(NamedTuple):
     moved: Array
     moved_from: Array  # -1 if the block had no labels before
 
+    @classmethod
+    def anew(cls, labels: Array) -> "Assigned":
+        return cls(labels, np.arange(len(labels), dtype=np.int32), np.full(len(labels), -1, np.int32))
+
 
 class _Memory:
-    def __init__(self, block: Block) -> None:
-        self.labels = np.zeros(len(block), np.int32)
-        self.bounds = np.empty(0)
-        self.version: int | None = None  # of the centres that the labels belong to
+    labels: Array
+    bounds: Array
+    version: int | None = None  # of the centres that the labels belong to
 
 
 class NearestCenters:
@@ -38,11 +56,11 @@ class NearestCenters:
     def __init__(self, data: Dataset, centers: Array) -> None:
         self.data = data
         self.centers = np.array(centers, dtype=np.float64, order="C")
-        self._screen = screen_for(data, len(centers))
-        self._screen.pack(self.centers, np.zeros(len(centers), np.float32))
+        self._screen = _new_screen(Middle(*data.survey[:2]), data.dtype, self.centers)
         self._version = 0
-        self._row_cycles = 20 + len(centers) / 2 + data.n_columns * (1 + len(centers) / 16)
-        self._lists = PerThread(lambda: np.empty((2, data.block_rows + SPARE_PLACES), np.int32))
+        self._row_cycles = _cycles_a_row(*self.centers.shape)
+        places = data.block_rows + self._screen.spare_places
+        self._lists = PerThread(lambda: tuple(np.empty((2, places), np.int32)))
 
     def move_to(self, centers: Array) -> None:
         centers = np.array(centers, dtype=np.float64, order="C")
@@ -54,24 +72,29 @@ class NearestCenters:
             self._version += 1
 
     def assign(self, block: Block) -> Assigned:
-        memory, screen, n_rows = block.state(self, _Memory), self._screen, len(block)
-        labels, (listed, former) = memory.labels, self._lists.get()
-        if memory.version == self._version:
-            return Assigned(labels, listed[:0], former[:0])
-        if memory.version != self._version - 1:
-            memory.bounds = screen.new_bounds(n_rows)
-        is_new, memory.version = memory.version is None, self._version
-        count = screen.assign(block.rows, labels, memory.bounds, listed, former)
-        if is_new:
-            count, listed[:n_rows], former[:n_rows] = n_rows, np.arange(n_rows, dtype=np.int32), -1
-        return Assigned(labels, listed[:count], former[:count])
+        if not block.remembers:
+            return Assigned.anew(self._screen.label(block.rows))
+        memory, (listed, former) = block.state(self, lambda _: _Memory()), self._lists.get()
+        version, memory.version = memory.version, self._version
+        if version is None:
+            memory.labels, memory.bounds = self._screen.start(block.rows)
+            return Assigned.anew(memory.labels)
+        if version < self._version - 1:
+            before, (memory.labels, memory.bounds) = memory.labels, self._screen.start(block.rows)
+            moved = np.flatnonzero(memory.labels != before).astype(np.int32)
+            return Assigned(memory.labels, moved, before[moved])
+        is_current = version == self._version
+        count = (
+            0 if is_current else self._screen.renew(block.rows, memory.labels, memory.bounds, listed, former)
+        )
+        return Assigned(memory.labels, listed[:count], former[:count])
 
     def visit(self, work: Callable[[Block, Array], T]) -> list[T]:
         """`work(block, labels)` for each of this rank's blocks."""
         return self.data.map(lambda block: work(block, self.assign(block).labels), self._row_cycles)
 
     def labels(self) -> Array:
-        return self.data.per_row(lambda block: self.assign(block).labels, np.int32)
+        return self.data.per_row(lambda block: self.assign(block).labels, np.int32, cost=self._row_cycles)
 
     def objective(self, centers: Array | None = None) -> float:
         """Collective. The weighted sum of squared distances from rows to the centres of their labels."""
@@ -88,7 +111,28 @@ def row_costs(block: Block, centers: Array, labels: Array) -> Array:
     return costs
 
 
+def _screen_around(centers: Array, dtype: np.dtype) -> Screen:
+    """Placed by the centres alone, which spares a look at the rows."""
+    centers = np.array(centers, dtype=np.float64, order="C")
+    probes = centers[probe_numbers(len(centers))] if len(centers) > N_PROBES else centers
+    return _new_screen(middle_of(probes, abs(centers[0, 0])), dtype, centers)
+
+
 def label_once(data: Dataset, centers: Array) -> Callable[[Block], Array]:
     """Collective. A function from a block to its labels that keeps no state."""
-    nearest = NearestCenters(data, centers)
-    return lambda block: nearest.assign(Block(block.start, block.rows, remembers=False)).labels
+    screen = _new_screen(Middle(*data.survey[:2]), data.dtype, np.array(centers, np.float64, order="C"))
+    return lambda block: screen.label(block.rows)
+
+
+def nearest_labels(data: Dataset, centers: Array) -> Array:
+    """Collective. The labels of this rank's rows, in the same pass that refuses bad values."""
+    screen = _screen_around(centers, data.dtype)
+
+    def label(block: Block) -> Array:
+        if (labels := screen.label_unchecked(block.rows)) is not None:
+            return labels
+        checked_ranges(block, data.source is not None)
+        return screen.label(block.rows)
+
+    with data.team.together():
+        return data.per_row(label, np.int32, cost=_cycles_a_row(*centers.shape))

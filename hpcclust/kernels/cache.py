@@ -23,6 +23,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 log = logging.getLogger("hpcclust")
 
@@ -84,7 +85,7 @@ class KernelCache(caching.NullCache):
         return cache_directory() / f"{function.__name__}-{digest}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # a full refresh would import what only compiling needs
         try:
             entry = zlib.decompress(self._path(sig, target_context.codegen()).read_bytes())
         except (OSError, zlib.error):

@@ -12,10 +12,12 @@ from numba import types
 from numba.core import cgutils
 
 from hpcclust.kernels.cpu import FEATURES, VECTOR_BITS
+from hpcclust.kernels.jit import inlined
 from hpcclust.kernels.simd import INT32, Vector, address, call_llvm, operation, read_vector, shuffle
 from hpcclust.kernels.tiles import HEIGHT, LANES, TileOperands
 
 HAS_BYTE_PRODUCTS = VECTOR_BITS > 128
+HAS_BYTE_SUMS = VECTOR_BITS == 512 and "avx512vnni" in FEATURES  # four products straight into 32 bits
 CHUNK = 64  # columns whose byte products are summed in 16 bits
 ROW_BIAS = 128  # x86 multiplies unsigned by signed bytes, so rows carry this offset
 
@@ -61,18 +63,35 @@ def _add_bytes(builder: Any, total: Any, column: Any, value: Any) -> Any:
     return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", WORDS, [total, value, column])
 
 
-def _chunks(
-    builder: Any, operands: TileOperands, offsets: Any, sum_chunk: Callable[..., list[Any]]
-) -> list[Any]:
-    """The totals of sum_chunk(first word, last word, low offsets, high offsets) over all chunks."""
-    size = operands.depth.type
-    totals = [cgutils.alloca_once_value(builder, WORDS(None)) for _ in range(HEIGHT)]
-    with cgutils.for_range_slice(builder, size(0), operands.depth, size(CHUNK // 4)) as (first, chunk):
+@inlined
+def chunk_offset(low: int, high: int) -> int:
+    """The word that cancels ROW_BIAS, given the sums of a centre's bytes in each half of a chunk."""
+    if HAS_BYTE_SUMS:
+        return -ROW_BIAS * (low + high)
+    return -ROW_BIAS * low & 0xFFFF | -ROW_BIAS * high << 16
+
+
+def _byte_sums(builder: Any, operands: TileOperands, offsets: Any, fetching: Callable[..., Any]) -> list[Any]:
+    def sum_chunk(first: Any, chunk: Any) -> list[Any]:
         last = builder.add(first, size(CHUNK // 4))
         last = builder.select(builder.icmp_signed("<", last, operands.depth), last, operands.depth)
-        low = builder.gep(offsets, [builder.mul(chunk, size(2 * LANES))])
-        halves = [read_vector(builder, builder.gep(low, [INT32(half * LANES)]), WORDS) for half in (0, 1)]
-        for total, part in zip(totals, sum_chunk(first, last, *halves), strict=True):
+        builder.assume(builder.icmp_signed("<", first, last))
+        begin = read_vector(builder, builder.gep(offsets, [builder.mul(chunk, size(LANES))]), WORDS)
+        if HAS_BYTE_SUMS:
+            return operands.accumulate(begin, fetching(_add_bytes), first, last)
+        # The 16-bit sums may wrap on the way, but end at their true values.
+        sums = operands.accumulate(
+            builder.bitcast(begin, HALVES), fetching(_add_bytes_in_halves), first, last
+        )
+        return [_pair_products(builder, halves, HALVES([1] * (2 * LANES))) for halves in sums]
+
+    size = operands.depth.type
+    totals = [cgutils.alloca_once_value(builder, part) for part in sum_chunk(size(0), size(0))]
+    with cgutils.for_range_slice(builder, size(CHUNK // 4), operands.depth, size(CHUNK // 4)) as (
+        first,
+        done,
+    ):
+        for total, part in zip(totals, sum_chunk(first, builder.add(done, size(1))), strict=True):
             builder.store(builder.add(builder.load(total), part), total)
     return [builder.load(total) for total in totals]
 
@@ -82,46 +101,60 @@ def integer_tile(
     typer: Any,
     in_bytes: Any,
     panels: Any,
-    start: Any,
     offsets: Any,
-    offset_start: Any,
+    panel: Any,
     rows: Any,
     picks: Any,
     first: Any,
+    fetch: Any,
 ) -> Any:
-    """As `product_tile`, on words of two int16 or, if `in_bytes`, of four bytes.
+    """As `product_tile` of panels[panel], on words of two int16 or, if `in_bytes`, of four bytes.
 
     Bytes of the panel are at most 64 in magnitude, so that no pair of products saturates. The first and
     the second pair of bytes in each word form two halves, whose sums over a CHUNK must each fit an int16.
-    offsets[chunk, half, lane] cancels ROW_BIAS.
+    offsets[panel, chunk, lane] is the `chunk_offset`.
+
+    The arithmetic leaves the memory idle, so each word also prefetches: `fetch` is an address, and the
+    bytes to go on by.
     """
     tile = types.UniTuple(Vector(types.int32, LANES), HEIGHT)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = TileOperands(context, builder, (panels, rows, picks), (*args[1:3], *args[5:]))
-        offset_pointer = address(context, builder, offsets, args[3], args[4])
+        def start_in(kind: Any, array: Any) -> Any:
+            lines = builder.extract_value(context.make_array(kind)(context, builder, array).shape, 1)
+            return builder.mul(builder.mul(args[3], lines), lines.type(LANES))
 
-        def sum_chunk(first: Any, last: Any, low: Any, high: Any) -> list[Any]:
-            if VECTOR_BITS == 512 and "avx512vnni" in FEATURES:
-                return operands.accumulate(builder.add(low, high), _add_bytes, first, last)
-            # The 16-bit sums may wrap on the way, but end at their true values.
-            sides = builder.bitcast(low, HALVES), builder.bitcast(high, HALVES)
-            begin = shuffle(
-                builder, *sides, [2 * lane + side for lane in range(LANES) for side in (0, 2 * LANES)]
-            )
-            sums = operands.accumulate(begin, _add_bytes_in_halves, first, last)
-            return [_pair_products(builder, halves, HALVES([1] * (2 * LANES))) for halves in sums]
+        def fetching(add: Callable[..., Any]) -> Callable[..., Any]:
+            calls = iter(range(HEIGHT))
 
+            def both(*operands: Any) -> Any:
+                if next(calls) == 0:
+                    place = builder.load(fetched)
+                    call_llvm(
+                        builder,
+                        "llvm.prefetch.p0",
+                        ir.VoidType(),
+                        [builder.inttoptr(place, cgutils.voidptr_t), INT32(0), INT32(3), INT32(1)],
+                    )
+                    builder.store(builder.add(place, builder.extract_value(args[7], 1)), fetched)
+                return add(*operands)
+
+            return both
+
+        values = args[1], start_in(panels, args[1]), *args[4:7]
+        operands = TileOperands(context, builder, (panels, rows, picks), values)
+        fetched = cgutils.alloca_once_value(builder, builder.extract_value(args[7], 0))
         result = cgutils.alloca_once(builder, context.get_value_type(tile))
         with builder.if_else(args[0]) as (on_bytes, on_pairs):
             with on_bytes:
                 if HAS_BYTE_PRODUCTS:
-                    sums = _chunks(builder, operands, offset_pointer, sum_chunk)
+                    own_offsets = address(context, builder, offsets, args[2], start_in(offsets, args[2]))
+                    sums = _byte_sums(builder, operands, own_offsets, fetching)
                     builder.store(context.make_tuple(builder, tile, sums), result)
             with on_pairs:
-                builder.store(
-                    context.make_tuple(builder, tile, operands.accumulate(WORDS(None), _add_pairs)), result
-                )
+                sums = operands.accumulate(WORDS(None), fetching(_add_pairs))
+                builder.store(context.make_tuple(builder, tile, sums), result)
         return builder.load(result)
 
-    return tile(types.boolean, panels, types.intp, offsets, types.intp, rows, picks, types.intp), emit
+    pair = types.UniTuple(types.intp, 2)
+    return tile(types.boolean, panels, offsets, types.intp, rows, picks, types.intp, pair), emit

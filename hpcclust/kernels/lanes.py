@@ -23,7 +23,7 @@ from hpcclust.kernels.simd import (
 from hpcclust.kernels.tiles import TRANSPOSE_ROUNDS
 
 # Row b starts with the positions of the set bits of b.
-_SET_BITS = np.array([sorted(range(8), key=lambda i: not bits >> i & 1) for bits in range(256)], np.int32)
+SET_BITS = np.array([sorted(range(8), key=lambda i: not bits >> i & 1) for bits in range(256)], np.int32)
 
 
 @operation
@@ -35,7 +35,7 @@ def bit_count(typer: Any, bits: Any) -> Any:
 def append_lanes(mask: Vec, first: int, listed: Array, count: int) -> int:
     """Append first + lane for each true one of 8 lanes, and return the new count. Writes 8 places."""
     bits = lane_bits(mask)
-    store(listed, count, load(_SET_BITS, bits * 8, 8) + first)
+    store(listed, count, load(SET_BITS, bits * 8, 8) + first)
     return count + bit_count(bits)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.kernels.exact import nearest_two
 from hpcclust.kernels.jit import inlined, kernel
-from hpcclust.kernels.lanes import append_lanes, gather, reinterpret
+from hpcclust.kernels.lanes import SET_BITS, bit_count, gather, reinterpret
+from hpcclust.kernels.narrow_tiles import QUAD, distance_tile, fill_half_panel, permute
 from hpcclust.kernels.screen import (
     ABSENT,
     GROW,
@@ -25,11 +26,9 @@ from hpcclust.kernels.screen import (
 )
 from hpcclust.kernels.simd import (
     Vec,
-    convert,
     fma,
     lane_bits,
     load,
-    load_first,
     lowest_bit,
     maximum,
     minimum,
@@ -39,27 +38,30 @@ from hpcclust.kernels.simd import (
     store,
     where,
 )
-from hpcclust.kernels.tiles import HALF, HEIGHT, LANES, product_tile, transpose_into
+from hpcclust.kernels.tiles import HALF, HEIGHT, LANES
 
-SPARE = 4 * LANES  # readable places after a list of doubtful rows
-STAGES = 4  # panels filled before any is screened, so that neither waits for the other
+BATCH = 4 * LANES  # rows whose panels are filled before any is screened, so that neither waits for the other
+AHEAD = 2 * BATCH  # how many listed rows early a row is prefetched
+SPARE = AHEAD + BATCH  # places after a list of doubtful rows
+SPAN = 16 * BATCH  # doubtful rows that are screened before their results are put away
+LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 class NarrowCenters(NamedTuple):
-    origin: Array  # in the rows' type, padded with zeros to whole strips
-    scale: Array  # one element, in the rows' type
-    terms: Array  # per centre: -2 c; padded to whole tiles
-    norms: Array  # |c|^2; ABSENT for padding
-    numbers: Array  # 0, 1, 2, ... for each row of terms
+    origin: Array  # in the rows' type
+    scale: float
+    frame: Array  # the two as `fill_half_panel` takes them
+    terms: Array  # [tile, line, centre]: |c|^2 (ABSENT for padding), then -2 c
+    numbers: Array  # 0, 1, 2, ... for each centre and its padding
     label_mask: int  # the low bits of a score, which are given up to hold the centre's number
-    loss: Array  # per label: the slack that the last move of the centres may have cost
+    loss: Array  # per label: the slack that the last move of the centres may have cost; at least HALF long
 
 
 class NarrowScratch(NamedTuple):
-    strip: Array
-    panels: Array
+    panels: Array  # these three are for a batch
+    starts: Array
     norms: Array
-    labels: Array
+    labels: Array  # these two for a span
     slack: Array
 
 
@@ -67,13 +69,17 @@ class NarrowScratch(NamedTuple):
 def pack_narrow(centers: Array, drift: Array, packed: NarrowCenters) -> None:
     n_centers, width = centers.shape
     farthest, largest, second = 0, np.float32(0), np.float32(0)
+    for column in range(width):
+        for lane in (column % QUAD, column % QUAD + QUAD):
+            packed.frame[column // QUAD, 0, lane] = packed.scale
+            packed.frame[column // QUAD, 1, lane] = -packed.origin[column] * packed.scale
     for center in range(n_centers):
-        norm = 0.0
+        norm, (tile, place) = 0.0, divmod(center, HEIGHT)
         for column in range(width):
-            value = screened(centers[center, column], packed.origin[column], packed.scale[0])
-            packed.terms[center, column] = -2 * value
+            value = screened(centers[center, column], packed.origin[column], packed.scale)
+            packed.terms[tile, 1 + column, place] = -2 * value
             norm += value * value
-        packed.norms[center] = norm
+        packed.terms[tile, 0, place] = norm
         if drift[center] > largest:
             farthest, largest, second = center, drift[center], largest
         elif drift[center] > second:
@@ -82,60 +88,92 @@ def pack_narrow(centers: Array, drift: Array, packed: NarrowCenters) -> None:
         packed.loss[center] = (drift[center] + (second if center == farthest else largest)) * GROW
 
 
+@inlined
+def _keep(mask: Vec, values: Vec, kept: Array, count: int) -> int:
+    """Append the values in the true ones of HALF lanes, and return the new count. Writes HALF places."""
+    bits = lane_bits(mask)
+    store(kept, count, permute(values, load(SET_BITS, bits * HALF, HALF)))
+    return count + bit_count(bits)
+
+
 @kernel
-def loosen_narrow(labels: Array, slack: Array, loss: Array, doubtful: Array) -> int:
-    """Allow for the centres' drift, and list the rows whose label is now in doubt."""
+def loosen_narrow(labels: Array, slack: Array, loss: Array, doubtful: Array, former: Array) -> int:
+    """Allow for the centres' drift, and list the rows whose label is now in doubt, with that label."""
     count, whole = 0, len(labels) & -HALF
+    rows, first_losses = load(LANE_NUMBERS, 0, HALF), load(loss, 0, HALF)
     for row in range(0, whole, HALF):
-        left = load(slack, row, HALF) * SHRINK - gather(loss, labels, row, HALF)
+        own = load(labels, row, HALF)
+        lost = permute(first_losses, own) if len(loss) == HALF else gather(loss, labels, row, HALF)
+        left = load(slack, row, HALF) * SHRINK - lost
         store(slack, row, left)
-        count = append_lanes(left <= 0, row, doubtful, count)
+        _keep(left <= 0, own, former, count)
+        count = _keep(left <= 0, rows, doubtful, count)
+        rows += HALF
     for row in range(whole, len(labels)):
-        doubtful[count] = row
+        doubtful[count], former[count] = row, labels[row]
         count += 1
     return count
 
 
 @inlined
-def _fill_panel(
-    rows: Array, doubtful: Array, first: int, packed: NarrowCenters, scratch: NarrowScratch, stage: int
-) -> None:
-    """Gather LANES doubtful rows into a panel, and note their |x|^2."""
-    width = rows.shape[1]
-    strip, panels, scale = scratch.strip, scratch.panels, packed.scale[0]
-    start = stage * panels.shape[1] * LANES
-    norms = splat(np.float32(0), LANES)
-    for column in range(0, width, HALF):
-        origin = load(packed.origin, column, HALF)
-        for lane in range(LANES):
-            place = np.uint64(first + lane)
-            prefetch(rows, doubtful[place + np.uint64(SPARE)] * width + column)
-            values = load_first(rows, doubtful[place] * width + column, width - column, HALF)
-            store(strip, lane * HALF, convert((values - origin) * scale, np.float32))
-        transpose_into(panels, start + column * LANES, strip)
-        for offset in range(HALF):
-            values = load(panels, start + (column + offset) * LANES, LANES)
-            norms = fma(values, values, norms)
-    store(scratch.norms, stage * LANES, norms)
+def _row_at(listed: Array, place: int) -> int:
+    """An empty list stands for all rows."""
+    return listed[np.uint64(place)] if len(listed) else place
 
 
 @inlined
-def _screen_panel(packed: NarrowCenters, scratch: NarrowScratch, stage: int) -> tuple[Vec, Vec]:
+def _prefetch_rows(rows: Array, listed: Array, first: int) -> None:
+    """Start fetching LANES listed rows, as one stretch if they lie close together."""
+    width, line = rows.shape[1], 64 // rows.itemsize
+    start, stop = _row_at(listed, first) * width, (_row_at(listed, first + LANES - 1) + 1) * width
+    if stop - start <= LANES * max(line, width + width // 2):
+        while start < stop:
+            prefetch(rows, start)
+            start += line
+    else:
+        for lane in range(LANES):
+            start = listed[np.uint64(first + lane)] * width
+            prefetch(rows, start)
+            prefetch(rows, start + width - 1)
+
+
+@inlined
+def _fill_panels(
+    rows: Array, listed: Array, first: int, packed: NarrowCenters, scratch: NarrowScratch
+) -> int:
+    """Gather a batch. Returns a bit for each row that is left out, as its quads would end past the array."""
+    last_start, left_out = rows.size - len(packed.frame) * QUAD, 0
+    for slot in range(0, BATCH, LANES):
+        numbers = (
+            load(listed, first + slot, LANES)
+            if len(listed)
+            else load(LANE_NUMBERS, 0, LANES) + (first + slot)
+        )
+        store(scratch.starts, slot, minimum(numbers * rows.shape[1], last_start))
+        left_out |= lane_bits(numbers * rows.shape[1] > last_start) << slot
+    for slot in range(0, BATCH if last_start >= 0 else 0, HALF):
+        at = (slot & -LANES) * scratch.panels.shape[1] + (slot & HALF)
+        norms = fill_half_panel(rows, scratch.starts, slot, packed.frame, scratch.panels, at)
+        store(scratch.norms, slot, norms)
+    return left_out
+
+
+@inlined
+def _screen_panel(packed: NarrowCenters, scratch: NarrowScratch, slot: int) -> tuple[Vec, Vec]:
     """Each lane's apparently nearest centre and its slack, which is positive only if that is certain."""
     terms, numbers, mask = packed.terms, packed.numbers, np.int32(packed.label_mask)
-    norms = load(scratch.norms, stage * LANES, LANES)
+    norms = load(scratch.norms, slot, LANES)
     # Rounding moves a squared distance D^2 by at most (d + 6) u (|x| + |c|)^2, and |c| <= |x| + D.
-    error = np.float32(5 * (terms.shape[1] + 6) * ROUNDOFF)
+    error = np.float32(5 * (len(packed.origin) + 6) * ROUNDOFF)
     margin = fma(norms, error, UNDERFLOW)
     # With the margin added no score is negative, so scores can be ranked as integers.
     best = second = reinterpret(splat(ABSENT, LANES), np.int32)
-    start = stage * scratch.panels.shape[1] * LANES
-    for first in range(0, terms.shape[0], HEIGHT):
-        tile = product_tile(scratch.panels, start, terms, numbers, first, norms + margin)
+    for number in range(len(terms)):
+        tile = distance_tile(scratch.panels, slot * scratch.panels.shape[1], terms, number, norms + margin)
         for place in range(0, HEIGHT, 2):
-            one, other = np.uint64(first + place), np.uint64(first + place + 1)
-            left = reinterpret(tile[place] + packed.norms[one], np.int32) & ~mask | numbers[one]
-            right = reinterpret(tile[place + 1] + packed.norms[other], np.int32) & ~mask | numbers[other]
+            center = number * HEIGHT + place
+            left = reinterpret(tile[place], np.int32) & ~mask | numbers[np.uint64(center)]
+            right = reinterpret(tile[place + 1], np.int32) & ~mask | numbers[np.uint64(center + 1)]
             winner = minimum(left, right)
             second = minimum(minimum(maximum(left, right), second), maximum(winner, best))
             best = minimum(winner, best)
@@ -146,44 +184,68 @@ def _screen_panel(packed: NarrowCenters, scratch: NarrowScratch, stage: int) -> 
 
 
 @kernel
+def label_narrow(
+    rows: Array,
+    centers: Array,
+    packed: NarrowCenters,
+    scratch: NarrowScratch,
+    listed: Array,
+    count: int,
+    labels: Array,
+    slack: Array,
+) -> bool:
+    """The labels and slack of `count` listed rows, padded to whole batches. False if any has no distance."""
+    all_finite = True
+    for first in range(0, count, BATCH):
+        unsure = _fill_panels(rows, listed, first, packed, scratch)
+        for slot in range(0, BATCH, LANES):
+            _prefetch_rows(rows, listed, first + AHEAD + slot)
+            lane_labels, lane_slack = _screen_panel(packed, scratch, slot)
+            store(labels, first + slot, lane_labels)
+            if len(slack):
+                store(slack, first + slot, lane_slack)
+            unsure |= (lane_bits(lane_slack > 0) ^ 0xFFFF) << slot
+        while unsure and first + lowest_bit(unsure) < count:
+            place = first + lowest_bit(unsure)
+            unsure &= unsure - 1
+            labels[place], best, second = nearest_two(rows, _row_at(listed, place), centers)
+            all_finite &= best < np.inf
+            if len(slack):
+                lower = min(screened_length(second, packed.scale), np.float32(REACH))
+                slack[place] = lower * SHRINK - screened_length(best, packed.scale) * GROW - UNDERFLOW
+    return all_finite
+
+
+@kernel
 def settle_narrow(
     rows: Array,
     centers: Array,
     packed: NarrowCenters,
     scratch: NarrowScratch,
     doubtful: Array,
+    former: Array,
     count: int,
     labels: Array,
     slack: Array,
-    former: Array,
 ) -> int:
-    """Renew the labels and slack of the first `count` doubtful rows, after which 2 * SPARE places follow.
+    """Renew the labels and slack of the `count` rows that `loosen_narrow` listed.
 
-    Returns how many changed label. They take over the start of the list, beside their `former` labels.
+    Returns how many changed label. They take over the start of both lists.
     """
-    scale, n_moved = packed.scale[0], np.uint64(0)
-    # Repeating the last row fills the last panels and changes nothing.
-    for spare in range(count, count + 2 * SPARE):
+    n_moved = 0
+    for spare in range(count, count + SPARE):
         doubtful[spare] = doubtful[count - 1]
-    for start in range(0, count, STAGES * LANES):
-        for stage in range(STAGES):
-            _fill_panel(rows, doubtful, start + stage * LANES, packed, scratch, stage)
-        unsure = 0
-        for stage in range(STAGES):
-            lane_labels, lane_slack = _screen_panel(packed, scratch, stage)
-            store(scratch.labels, stage * LANES, lane_labels)
-            store(scratch.slack, stage * LANES, lane_slack)
-            unsure |= (lane_bits(lane_slack > 0) ^ 0xFFFF) << (stage * LANES)
-        while unsure:
-            lane = lowest_bit(unsure)
-            unsure &= unsure - 1
-            scratch.labels[lane], best, second = nearest_two(rows, doubtful[start + lane], centers)
-            lower = min(screened_length(second, scale), np.float32(REACH))
-            scratch.slack[lane] = lower * SHRINK - screened_length(best, scale) * GROW - UNDERFLOW
-        for place in range(STAGES * LANES):
-            row, label = np.uint32(doubtful[np.uint64(start + place)]), scratch.labels[place]
-            before = labels[row]
-            labels[row], slack[row] = label, scratch.slack[place]
-            doubtful[n_moved], former[n_moved] = row, before
-            n_moved += np.uint64(label != before)
-    return np.int64(n_moved)
+    for first in range(0, count, SPAN):
+        size, n_earlier = min(SPAN, count - first), n_moved
+        label_narrow(rows, centers, packed, scratch, doubtful[first:], size, scratch.labels, scratch.slack)
+        for place in range(size):
+            slack[np.uint32(doubtful[np.uint64(first + place)])] = scratch.slack[place]
+        for place in range(0, size, HALF):
+            before, after = load(former, first + place, HALF), load(scratch.labels, place, HALF)
+            has_moved = (before != after) & (load(LANE_NUMBERS, 0, HALF) < size - place)
+            _keep(has_moved, after, scratch.labels, n_moved - n_earlier)
+            _keep(has_moved, before, former, n_moved)
+            n_moved = _keep(has_moved, load(doubtful, first + place, HALF), doubtful, n_moved)
+        for place in range(n_moved - n_earlier):
+            labels[np.uint32(doubtful[np.uint64(n_earlier + place)])] = scratch.labels[place]
+    return n_moved

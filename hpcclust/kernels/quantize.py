@@ -10,7 +10,7 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.kernels.exact import squared_distance
-from hpcclust.kernels.integer_tiles import CHUNK, ROW_BIAS
+from hpcclust.kernels.integer_tiles import CHUNK, ROW_BIAS, chunk_offset
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.lanes import reinterpret
 from hpcclust.kernels.screen import REACH, ROUNDOFF, UNDERFLOW, screened
@@ -29,7 +29,7 @@ class Codebook(NamedTuple):
     row_limits: Array  # 1 / the largest code^2, 1 / the largest squared length of half a chunk
     center_limits: Array
     words: Array  # [panel, word, lane]
-    offsets: Array  # [panel, chunk, half, lane]
+    offsets: Array  # [panel, chunk, lane]
     steps: Array
     norms: Array  # a lower bound on |c|^2; ABSENT for padding
     worst: Array  # over all centres: the length of the error, and that of codes + error
@@ -89,18 +89,25 @@ def encode(
 
 
 @kernel
-def average_nearby(centers: Array, anchor: Array, radius: float, mean: Array) -> None:
-    """The mean of the anchor and the centres within `radius` of it."""
-    count = 1
+def average_nearby(centers: Array, anchor: Array, radius: float, origin: Array, mean: Array) -> tuple:
+    """The mean of the anchor and the centres within `radius` of it.
+
+    Returns its squared distance from `origin`, and their mean squared distance from itself.
+    """
+    count, scatter, shift = 1, 0.0, 0.0
     for column in range(centers.shape[1]):
         mean[column] = anchor[0, column]
     for center in range(len(centers)):
-        if squared_distance(centers, center, anchor, 0) <= radius * radius:
-            count += 1
+        squared = squared_distance(centers, center, anchor, 0)
+        if squared <= radius * radius:
+            count, scatter = count + 1, scatter + squared
             for column in range(centers.shape[1]):
                 mean[column] += centers[center, column]
     for column in range(centers.shape[1]):
         mean[column] /= count
+        scatter -= count * (mean[column] - anchor[0, column]) ** 2
+        shift += (mean[column] - origin[column]) ** 2
+    return shift, scatter / count
 
 
 @kernel
@@ -138,7 +145,6 @@ def fill_codebook(points: Array, book: Codebook, codes: Codes) -> None:
                 codes.words[0, word] ^= np.int32(-0x7F7F7F80)  # takes ROW_BIAS off all four bytes
                 low += codes.bytes[0, 4 * word] + codes.bytes[0, 4 * word + 1]
                 high += codes.bytes[0, 4 * word + 2] + codes.bytes[0, 4 * word + 3]
-            book.offsets[panel, chunk // CHUNK, 0, lane] = -ROW_BIAS * low
-            book.offsets[panel, chunk // CHUNK, 1, lane] = -ROW_BIAS * high
+            book.offsets[panel, chunk // CHUNK, lane] = chunk_offset(low, high)
         for word in range(codes.words.shape[1]):
             book.words[panel, word, lane] = codes.words[0, word]

@@ -31,7 +31,10 @@ from hpcclust.kernels.simd import (
 from hpcclust.kernels.tiles import HALF, HEIGHT, LANES
 from hpcclust.kernels.wide_batch import (
     DOUBT,
-    ERROR,
+    KEPT_ERROR,
+    KEPT_NORM,
+    KEPT_STEP,
+    KEPT_UPPER,
     LOWER,
     LOWEST,
     MEASURED,
@@ -39,7 +42,6 @@ from hpcclust.kernels.wide_batch import (
     PRODUCT,
     SCORE_SLOTS,
     SLOTS,
-    STEP,
     UPPER,
     Batch,
     WideCenters,
@@ -62,10 +64,10 @@ def _list_doubtful(batch: Batch) -> int:
 
 @inlined
 def _loosen(packed: WideCenters, batch: Batch, size: int, bounds: Array) -> None:
-    """Allow for the centres' drift in bounds[group or, last, upper][slot]."""
-    n_groups = len(bounds) - 1
+    """Allow for the centres' drift in bounds[line, slot]."""
+    n_groups = len(batch.least)
     for first in range(0, SLOTS, LANES):
-        upper = load(bounds, n_groups * SLOTS + first, LANES) + gather(
+        upper = load(bounds, (n_groups + KEPT_UPPER) * SLOTS + first, LANES) + gather(
             packed.drift, batch.labels, first, LANES
         )
         store(batch.numbers, UPPER + first, upper * GROW)
@@ -77,6 +79,8 @@ def _loosen(packed: WideCenters, batch: Batch, size: int, bounds: Array) -> None
             store(bounds, group * SLOTS + first, lower)
             lowest = minimum(lower, lowest)
         store(batch.numbers, LOWEST + first, lowest)
+        if packed.origin_moved[0]:
+            store(bounds, (n_groups + KEPT_STEP) * SLOTS + first, splat(np.float32(0), LANES))
     for slot in range(size, SLOTS):
         batch.numbers[UPPER + slot] = SIT_OUT
 
@@ -88,13 +92,16 @@ def _tighten(rows: Array, start: int, packed: WideCenters, batch: Batch, count: 
     for place in range(count):
         slot = np.int64(batch.listed[place])
         later = np.uint32(batch.listed[min(place + 3, count - 1)])
-        for column in range(0, padded, LANES):
-            prefetch(rows, (start + later) * width + column)
-            prefetch(packed.points, batch.labels[later] * padded + column)
-            here, left = (start + slot) * width + column, width - column
-            raw = load(rows, here, LANES) if left >= LANES else load_first(rows, here, left, LANES)
-            part = convert((raw - load(packed.origin, column, LANES)) * scale, np.float32)
-            store(batch.values, slot * padded + column, part)
+        here, ahead, own = (start + slot) * width, (start + later) * width, batch.labels[later] * padded
+        for column in range(0, width & -LANES, LANES):
+            prefetch(rows, ahead + column)
+            prefetch(packed.points, own + column)
+            part = (load(rows, here + column, LANES) - load(packed.origin, column, LANES)) * scale
+            store(batch.values, slot * padded + column, convert(part, np.float32))
+        if width < padded:
+            column = padded - LANES
+            part = load_first(rows, here + column, width - column, LANES) - load(packed.origin, column, LANES)
+            store(batch.values, slot * padded + column, convert(part * scale, np.float32))
         measure(batch, slot, packed, np.int64(batch.labels[np.uint64(slot)]))
     for first in range(0, SLOTS, HALF):
         squared = load(batch.numbers, MEASURED + first, HALF)
@@ -120,60 +127,81 @@ def _encode_rows(
     bounds: Array,
 ) -> None:
     """Encode the listed rows, and work out the numbers that turn their products into scores."""
-    numbers, listed = batch.numbers, batch.listed
+    numbers, n_groups = batch.numbers, len(batch.least)
+    kept_norms, kept_steps = bounds[n_groups + KEPT_NORM], bounds[n_groups + KEPT_STEP]
+    kept_errors, sign = bounds[n_groups + KEPT_ERROR], np.float32(1 if book.in_bytes else -1)
+    n_new = 0
     for place in range(count):
-        slot = np.uint32(listed[place])
-        norm, squared_step = gauge(batch.values, np.int64(slot), book.row_limits)
-        if not norm < TRUSTED:  # too far out to be screened, now or in the next pass
-            batch.labels[slot] = packed.seat_of[nearest_two(rows, start + slot, centers)[0]]
-            for group in range(len(bounds) - 1):
-                bounds[group, slot] = 0
-            norm, numbers[UPPER + slot] = np.float32(0), SIT_OUT
-        numbers[np.uint64(NORM + slot)], numbers[np.uint64(STEP + slot)] = norm, np.sqrt(squared_step)
-    for place in range(count):
-        slot = np.uint32(listed[place])
-        step = numbers[np.uint64(STEP + slot)]
-        numbers[np.uint64(ERROR + slot)] = encode(
-            batch.values, np.int64(slot), step, book.in_bytes, batch.codes, np.int64(slot)
+        slot = np.uint32(batch.listed[place])
+        if kept_steps[slot] * sign > 0:
+            encode(
+                batch.values,
+                np.int64(slot),
+                kept_steps[slot] * sign,
+                book.in_bytes,
+                batch.codes,
+                np.int64(slot),
+            )
+        else:
+            batch.queue[n_new] = slot
+            n_new += 1
+    for place in range(n_new):
+        slot = np.uint32(batch.queue[place])
+        kept_norms[slot], squared_step = gauge(batch.values, np.int64(slot), book.row_limits)
+        kept_steps[slot] = np.sqrt(squared_step) * sign
+    for place in range(n_new):
+        slot = np.uint32(batch.queue[place])
+        kept_errors[slot] = encode(
+            batch.values, np.int64(slot), kept_steps[slot] * sign, book.in_bytes, batch.codes, np.int64(slot)
         )
+        if not kept_norms[slot] < TRUSTED:  # too far out to be screened, now or in the next pass
+            batch.labels[slot] = packed.seat_of[nearest_two(rows, start + slot, centers)[0]]
+            for group in range(n_groups):
+                bounds[group, slot] = 0
+            kept_norms[slot], kept_steps[slot], numbers[UPPER + slot] = 0, 0, SIT_OUT
     for first in range(0, SLOTS, LANES):
-        norms, steps = load(numbers, NORM + first, LANES), load(numbers, STEP + first, LANES)
-        errors = sqrt(load(numbers, ERROR + first, LANES)) * steps * SAFETY
+        norms, steps = load(kept_norms, first, LANES), load(kept_steps, first, LANES) * sign
+        errors = sqrt(load(kept_errors, first, LANES)) * steps * SAFETY
         # x . c is within step_c * doubt of step_c * step_x * (the product of the codes).
         doubts = (sqrt(norms) + errors) * book.worst[0] + errors * book.worst[1]
         store(numbers, PRODUCT + first, steps * -2)
         store(numbers, DOUBT + first, doubts * -2)
-    for place in range(count):
-        numbers[np.uint64(NORM + listed[place])] *= norm_share(batch.values.shape[1])
+        store(numbers, NORM + first, norms * norm_share(batch.values.shape[1]))
 
 
 @kernel
 def _meet_groups(packed: WideCenters, book: Codebook, batch: Batch, lower: Array, coming: Array) -> int:
     """Score each slot against the groups that it cannot rule out. Returns the number of meetings.
 
-    The `coming` rows are prefetched bit by bit, while the arithmetic leaves the memory idle.
+    The `coming` rows, and the bounds after `lower`, are prefetched on the way.
     """
     queue, words, numbers = batch.queue, batch.codes.words, batch.numbers
-    n_meetings, fetched, line = 0, 0, 64 // coming.itemsize
-    per_tile = 2 * coming.size * HEIGHT // (SLOTS * len(book.words))
+    n_meetings, fetched = 0, np.int64(coming.ctypes.data)
+    n_tiles = (batch.tally[2] << packed.group_shift) // (LANES * HEIGHT) + 1  # going by the last batch
+    pace = min(-(-coming.size * coming.itemsize // (n_tiles * words.shape[1])), 64)
     for group in range(len(batch.least)):
         count = 0
         for first in range(0, SLOTS, HALF):
             meets = load(lower, group * SLOTS + first, HALF) <= load(numbers, UPPER + first, HALF)
             count = append_lanes(meets, first, queue, count)
+        for first in range(0, SLOTS, LANES):
+            prefetch(lower, lower.size + group * SLOTS + first)
         n_meetings += count
         # Repeating the last slot fills the last tile and changes nothing.
         store(queue, count, splat(queue[max(count - 1, 0)], HALF))
         for center in range(group << packed.group_shift, (group + 1) << packed.group_shift, LANES):
-            panel, offsets = center * words.shape[1], center * 2 * book.offsets.shape[1]
             for first in range(0, count, HEIGHT):
-                until = min(fetched + per_tile, coming.size)
-                while fetched < until:
-                    prefetch(coming, fetched)
-                    fetched += line
                 tile = integer_tile(
-                    book.in_bytes, book.words, panel, book.offsets, offsets, words, queue, first
+                    book.in_bytes,
+                    book.words,
+                    book.offsets,
+                    center // LANES,
+                    words,
+                    queue,
+                    first,
+                    (fetched, pace),
                 )
+                fetched += pace * words.shape[1]
                 steps, norms = load(book.steps, center, LANES), load(book.norms, center, LANES)
                 for place in range(HEIGHT):
                     slot = np.uint32(queue[np.uint64(first + place)])
@@ -220,7 +248,8 @@ def assign_wide(
             _encode_rows(rows, start, centers, packed, book, batch, count, own_bounds)
             coming = rows[start + size : start + size + SLOTS * (2 * count > SLOTS)]
             n_meetings = _meet_groups(packed, book, batch, own_bounds, coming)
-            batch.meetings[0] += n_meetings
+            batch.tally[0] += n_meetings
+            batch.tally[2] = n_meetings
             balance += saving * n_meetings
             balance -= waste * settle_rivals(rows, start, centers, packed, batch, count, own_bounds)
             for slot in range(size):
@@ -229,10 +258,8 @@ def assign_wide(
                 n_moved += label != labels[row]
                 labels[row] = label
         for first in range(0, SLOTS, LANES):
-            store(
-                own_bounds,
-                own_bounds.size - SLOTS + first,
-                maximum(load(batch.numbers, UPPER + first, LANES), 0),
-            )
+            upper = maximum(load(batch.numbers, UPPER + first, LANES), 0)
+            store(own_bounds, (len(batch.least) + KEPT_UPPER) * SLOTS + first, upper)
+        batch.tally[1] += size
         start += size
     return n_moved, start

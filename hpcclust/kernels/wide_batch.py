@@ -21,6 +21,7 @@ INFINITY = np.float32(np.inf)
 class WideCenters(NamedTuple):
     origin: Array  # in the rows' type, padded with zeros to whole vectors
     scale: Array  # one element, in the rows' type
+    origin_moved: Array  # one element: whether the last move of the centres moved it too
     seat_of: Array  # per centre: its place in the panels. All else here, and in a Batch, goes by seat
     center_in: Array  # per seat
     points: Array  # the centres in screening units, padded likewise
@@ -37,12 +38,15 @@ RIVAL_LOWER = 2 * SLOTS  # likewise for the current rival
 RIVAL_UPPER = 3 * SLOTS
 MEASURED = 4 * SLOTS  # the squared distance that the next pair of bounds is made from
 LOWEST = 5 * SLOTS  # the least lower bound of any group
-NORM = 6 * SLOTS  # the row's squared length
-STEP = 7 * SLOTS  # of its codes
-ERROR = 8 * SLOTS  # the squared length of their error
-PRODUCT = 9 * SLOTS  # a score is (product of codes x PRODUCT + DOUBT) x the centre's step + its norm
-DOUBT = 10 * SLOTS
-N_NUMBERS = 11 * SLOTS
+NORM = 6 * SLOTS  # a lower bound on the row's squared length
+PRODUCT = 7 * SLOTS  # a score is (product of codes x PRODUCT + DOUBT) x the centre's step + its norm
+DOUBT = 8 * SLOTS
+N_NUMBERS = 9 * SLOTS
+
+# The lines that a batch keeps between passes, counted on from those of the groups' lower bounds.
+# The last three are the row's squared length, the step of its codes, and the squared length of their error.
+# A kept step is negative if it is one of int16, and 0 if the row has yet to be gauged.
+KEPT_UPPER, KEPT_NORM, KEPT_STEP, KEPT_ERROR, N_KEPT = range(5)
 
 
 class Batch(NamedTuple):
@@ -55,20 +59,20 @@ class Batch(NamedTuple):
     queue: Array  # the slots that meet the current group
     scores: Array  # [panel, slot, lane]: lower bounds on squared distances, less the row's NORM
     least: Array  # [group, slot]: the least score, or infinity if the group was not met
-    meetings: Array  # one element: a running count
+    tally: Array  # the meetings and the rows so far, and the meetings of the last batch
 
 
 @inlined
 def measure(batch: Batch, slot: int, packed: WideCenters, center: int) -> None:
     """Note the squared distance from a slot to a centre, for `bracket`."""
     width = packed.points.shape[1]
-    squares = splat(np.float32(0), LANES)
+    squares = others = splat(np.float32(0), LANES)
     for column in range(0, width, LANES):
         gap = load(batch.values, slot * width + column, LANES) - load(
             packed.points, center * width + column, LANES
         )
-        squares = fma(gap, gap, squares)
-    batch.numbers[np.uint64(MEASURED + slot)] = lane_sum(squares)
+        squares, others = others, fma(gap, gap, squares)  # taking turns, neither waits for its last sum
+    batch.numbers[np.uint64(MEASURED + slot)] = lane_sum(squares + others)
 
 
 @inlined

@@ -12,7 +12,7 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import require_distinct
 from hpcclust.engine.driver import Stage, State
 from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, RANDOM_STATE, Labeller
-from hpcclust.engine.nearest import NearestCenters
+from hpcclust.engine.nearest import NearestCenters, nearest_labels
 from hpcclust.partition.centroids import CentroidClusterer
 from hpcclust.partition.lloyd import Lloyd
 from hpcclust.partition.starts import INIT, adopt_run, best_of_runs, check_init, count_runs, first_centers
@@ -141,6 +141,13 @@ class KMeans(CentroidClusterer):
 
     def _labeller(self, data: Dataset) -> Labeller:
         return super()._labeller(data) if self._is_plain else variants.labeller(self, data)
+
+    def predict(self, X: Any) -> Array:
+        """The cluster of each row."""
+        if not self._is_plain:
+            return super().predict(X)
+        self._require_fit()
+        return nearest_labels(self._dataset(X), self.cluster_centers_)
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre, under the metric."""
