@@ -16,6 +16,7 @@ LINKAGES = ["single", "complete", "average", "ward"]
 SHAPES = {
     "flat": blobs(2500, 2, 5),
     "wide": blobs(2100, 17, 4, dtype=np.float32),
+    "very wide": blobs(700, 130, 4),
     "widening gaps": np.cumsum(np.arange(1, 2200.0) ** 1.1)[:, None],
     "far from the origin": blobs(2100, 3, 3) + 1e9,
 }
@@ -66,9 +67,12 @@ def test_heaps_of_equal_rows_and_grids(method):
     assert (hc.Agglomerative(linkage=method).fit(grid).linkage_matrix_[:5000, 2] == 1).all()
 
 
-@pytest.mark.parametrize(("method", "n_rows"), [*((method, 200) for method in LINKAGES), ("ward", 2800)])
-def test_weights_count_as_repeated_rows(method, n_rows):
-    rows, counts = blobs(n_rows, 3, 4), np.arange(n_rows) % 4
+@pytest.mark.parametrize(
+    ("method", "shape"),
+    [*((method, (200, 3)) for method in LINKAGES), ("ward", (2800, 3)), ("ward", (200, 130))],
+)
+def test_weights_count_as_repeated_rows(method, shape):
+    rows, counts = blobs(*shape, 4), np.arange(shape[0]) % 4
     model = hc.Agglomerative(4, linkage=method).fit(rows, sample_weight=counts)
     repeated = hc.Agglomerative(4, linkage=method).fit(np.repeat(rows, counts, axis=0))
     heights = model.linkage_matrix_[:, 2]

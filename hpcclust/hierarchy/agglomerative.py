@@ -24,6 +24,8 @@ MATRIX_ROWS = 30_000  # complete and average linkage are exact up to here
 WARD_ROWS = 200_000  # and Ward, unless the columns are few enough for its tree to prune well
 WARD_TREE_COLUMNS = 6
 REPLICATED_VALUES = 1 << 27  # rows x columns that every rank may hold for single and Ward linkage
+# Wide rows defeat the tree and the cache, so up to these sizes all their distances are computed at once.
+DENSE_COLUMNS, DENSE_ROWS = 128, {"single": 8192, "ward": 8192, "complete": 16_384, "average": 16_384}
 SMALL_WARD_ROWS = 2048  # up to here the matrix is cheap, and breaks ties as SciPy does
 
 
@@ -143,18 +145,26 @@ class Agglomerative(Clusterer):
 
         def merge(merging: Stage) -> State:
             rows, weights = leaves.rows.astype(np.float64, copy=False), leaves.weights
-            if self.linkage == "single":
+            is_dense = self._is_dense(*rows.shape)
+            if self.linkage == "single" and not is_dense:
                 return single_linkage(rows, merging)._asdict()
-            if self.linkage == "ward" and len(rows) > SMALL_WARD_ROWS:
+            if self.linkage == "ward" and len(rows) > SMALL_WARD_ROWS and not is_dense:
                 # Centres keep their digits near the origin.
                 return ward_linkage(rows - data.survey.origin, weights, merging)._asdict()
-            return data.team.on_root(lambda: matrix_linkage(rows, weights, self.linkage, data.team))._asdict()
+            return data.team.on_root(
+                lambda: matrix_linkage(rows, weights, self.linkage, is_dense, data.team)
+            )._asdict()
 
         return leaves, linkage_matrix(Merges(**stage.once(f"{self.linkage} linkage", merge)))
 
+    def _is_dense(self, n_leaves: int, n_columns: int) -> bool:
+        return n_columns >= DENSE_COLUMNS and n_leaves <= DENSE_ROWS[self.linkage]
+
     def _require_memory(self, data: Dataset, n_leaves: int) -> None:
         need = n_leaves * (32 * data.n_columns + 160)
-        if self.linkage in ("complete", "average") and data.team.rank == 0:
+        if self._is_dense(n_leaves, data.n_columns) and data.team.rank == 0:
+            need += 8 * n_leaves**2
+        elif self.linkage in ("complete", "average") and data.team.rank == 0:
             need += 2 * n_leaves**2  # about a quarter of the matrix's rows are in use at once
         if need > 1 << 24 and need > (spare := spare_memory(data.team)):
             raise InputError(

@@ -36,6 +36,7 @@ from hpcclust.kernels.tiles import HEIGHT
 
 WIDTH = VECTOR_BITS // 32  # two registers of float64
 MARGIN = 1 + 1e-9  # covers rounding in the tests that skip pairs
+BAND = 16  # rows that share each fetch of a panel
 SINGLE_HEIGHT = 8  # of a float32 tile, whose vectors take one register
 
 # Cosine is half the squared distance between rows of unit length. PRECOMPUTED has no tile.
@@ -196,20 +197,21 @@ def fill_distances(metric: int, rows: Array, picks: Array, panels: Array, spare:
     """out[row, point] for the points of panels[panel, column, lane]. `spare` holds WIDTH values."""
     n_rows, n_points = out.shape
     depth = rows.shape[1]
-    for first in range(0, n_rows, HEIGHT):
+    for band in range(0, n_rows, BAND):
         for point in range(0, n_points, WIDTH):
-            tile = raw_tile(metric, panels, point * depth, rows, picks, first)
-            for place in range(HEIGHT):
-                row = first + place
-                if row >= n_rows:
-                    continue
-                distances = finished(metric, tile[place], depth)
-                if point + WIDTH <= n_points:
-                    store(out, row * n_points + point, distances)
-                else:
-                    store(spare, 0, distances)
-                    for lane in range(n_points - point):
-                        out[row, point + lane] = spare[lane]
+            for first in range(band, min(band + BAND, n_rows), HEIGHT):
+                tile = raw_tile(metric, panels, point * depth, rows, picks, first)
+                for place in range(HEIGHT):
+                    row = first + place
+                    if row >= n_rows:
+                        continue
+                    distances = finished(metric, tile[place], depth)
+                    if point + WIDTH <= n_points:
+                        store(out, row * n_points + point, distances)
+                    else:
+                        store(spare, 0, distances)
+                        for lane in range(n_points - point):
+                            out[row, point + lane] = spare[lane]
 
 
 @kernel

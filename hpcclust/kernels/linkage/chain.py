@@ -24,7 +24,7 @@ from hpcclust.kernels.simd import (
     store,
 )
 
-COMPLETE, AVERAGE, WARD = range(3)
+SINGLE, COMPLETE, AVERAGE, WARD = range(4)
 STEP = 2 * WIDTH  # rows of the table are padded to a multiple of this
 
 
@@ -99,7 +99,9 @@ def _combine_rows(chain: Chain, linkage: int, lost: int, kept: int, height: floa
     lost_mass, kept_mass = chain.masses[lost], chain.masses[kept]
     for first in range(0, len(chain.masses), WIDTH):
         one, other = load(lost_row, first, WIDTH), load(kept_row, first, WIDTH)
-        if linkage == COMPLETE:
+        if linkage == SINGLE:
+            merged = minimum(one, other)
+        elif linkage == COMPLETE:
             merged = maximum(one, other)
         elif linkage == AVERAGE:
             merged = (one * lost_mass + other * kept_mass) / (lost_mass + kept_mass)

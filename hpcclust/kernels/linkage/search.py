@@ -11,7 +11,7 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.linkage.tree import COLUMN, LEFT, START, STOP, Tree
-from hpcclust.kernels.metrics import SQEUCLIDEAN, WIDTH, raw_tile
+from hpcclust.kernels.metrics import MARGIN, SQEUCLIDEAN, WIDTH, raw_tile
 from hpcclust.kernels.simd import Vec, fma, lane_bits, load, maximum, minimum, splat, store, where
 from hpcclust.kernels.tiles import HEIGHT
 
@@ -50,20 +50,35 @@ def _box_price(tree: Tree, node: int, panel: Array) -> Vec:
 
 
 @inlined
+def _may_match(tile: tuple, first: int, rule: Rule, lightness: Vec, best: Vec) -> bool:
+    """Whether a tile may hold a price of `best` or less. Few do, and this test needs no division."""
+    excess, bar = splat(np.inf, WIDTH), minimum(best, 1e300) * MARGIN
+    for place in range(HEIGHT):
+        if rule.lightness.size:
+            excess = minimum(
+                tile[place] - (lightness + rule.lightness[np.uint64(first + place)]) * bar, excess
+            )
+        else:
+            excess = minimum(tile[place] - bar, excess)
+    return lane_bits(excess <= 0) != 0
+
+
+@inlined
 def _scan_leaf(
-    tree: Tree, node: int, rule: Rule, panel: Array, group: Vec, lightness: Vec
+    tree: Tree, node: int, rule: Rule, panel: Array, group: Vec, lightness: Vec, best: Vec, partner: Vec
 ) -> tuple[Vec, Vec]:
-    """The least price and the first point that has it. The last tile may run into the next leaf."""
-    best, partner = splat(np.inf, WIDTH), splat(np.inf, WIDTH)
+    """The least price so far and the first point that has it. The last tile may run into the next leaf."""
     for first in range(tree.nodes[node, START], tree.nodes[node, STOP], HEIGHT):
         tile = raw_tile(SQEUCLIDEAN, panel, 0, tree.points, tree.picks, first)
+        if not _may_match(tile, first, rule, lightness, best):
+            continue
         for place in range(HEIGHT):
             point, price = np.uint64(first + place), tile[place]
             if rule.lightness.size:
                 price /= lightness + rule.lightness[point]
             price = where(group == rule.groups[point], np.inf, price)
-            partner = where(price < best, first + place, partner)
-            best = minimum(price, best)
+            partner = where(price == best, minimum(partner, first + place), partner)
+            partner, best = where(price < best, first + place, partner), minimum(price, best)
     return best, partner
 
 
@@ -93,9 +108,7 @@ def _walk(tree: Tree, rule: Rule, packet: Packet) -> None:
             )
             height += 2
         else:
-            price, point = _scan_leaf(tree, node, rule, panel, group, lightness)
-            partner = where(price < best, point, where(price == best, minimum(point, partner), partner))
-            best = minimum(price, best)
+            best, partner = _scan_leaf(tree, node, rule, panel, group, lightness, best, partner)
     certain = (best < unseen) | (best <= minimum(cap, 1e308))
     store(fields, PRICE * WIDTH, minimum(best, unseen))
     store(fields, PARTNER * WIDTH, where(certain, partner, -1.0))
