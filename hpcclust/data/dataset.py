@@ -36,6 +36,7 @@ T = TypeVar("T")
 log = logging.getLogger("hpcclust")
 
 MIN_SHARED_CYCLES = 800_000
+FEW_VALUES = 1 << 19  # so few are not worth the millisecond that asking for the free memory takes
 STATE_BYTES = 32  # for a row's labels and costs; its bounds take up to half the row's size more
 
 
@@ -138,8 +139,13 @@ class Dataset:
         def fill(rows: Array) -> None:
             self.map(lambda block: np.copyto(rows[self.span(block)], function(block), casting="same_kind"))
 
-        source = DerivedSource(self, function, n_columns, np.dtype(dtype))
-        data = self._of_share(source, self.team, range(self.start, self.stop), fill)
+        if self.is_streamed or self.n_rows * n_columns > FEW_VALUES:
+            source = DerivedSource(self, function, n_columns, np.dtype(dtype))
+            data = self._of_share(source, self.team, range(self.start, self.stop), fill)
+        else:
+            with self.team.together():
+                fill(rows := np.empty((self.n_local, n_columns), dtype))
+            data = Dataset(rows, self.team, self.start, self.n_rows)
         return data._weighted(self._weights) if self.is_weighted else data
 
     def read_beside(self, source: Source, dtype: Any) -> Array:

@@ -9,7 +9,7 @@ from hpcclust.arrays import Array, aligned_zeros
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.nearest import Assigned, NearestCenters
-from hpcclust.kernels.sums import STRIP, divide_limbs, move_rows, move_weights
+from hpcclust.kernels.sums import STRIP, divide_limbs, move_rows
 from hpcclust.parallel.sums import limb_grids
 from hpcclust.parallel.threads import PerThread
 
@@ -41,8 +41,7 @@ class ClusterSums:
     def move(self, block: Block, assigned: Assigned) -> None:
         if len(assigned.moved):
             sums, masses = self._parts((self._changes if block.remembers else self._one_pass).get())
-            move_rows(block.rows, block.weights, *assigned, self._grids, sums)
-            move_weights(block.weights, *assigned, self._mass_grids, masses)
+            move_rows(block.rows, block.weights, *assigned, self._grids, sums, self._mass_grids, masses)
 
     def means(self) -> tuple[Array, Array]:
         """One collective, which ends a pass: the clusters' means (0 if empty) and masses."""

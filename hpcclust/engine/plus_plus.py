@@ -1,26 +1,53 @@
 """k-means++ on rows that one process holds."""
 
+import math
+
 import numpy as np
 
 from hpcclust.arrays import Array, aligned_zeros, round_up
-from hpcclust.kernels.seeding import STRIPE, TRIALS, greedy_plus_plus
-from hpcclust.parallel.streams import stream_key
+from hpcclust.data.block import read_only
+from hpcclust.data.survey import Survey
+from hpcclust.kernels.plus_plus import SKETCH_WIDTH, STRIPE, TRIALS, greedy_plus_plus, sketch_rows
+from hpcclust.parallel.streams import row_uniforms, stream_key
+
+STRETCH = 4 * STRIPE  # rows; a draw finds its stretch by bisection
 
 
 def plus_plus(rows: Array, weights: Array, count: int, seed: int) -> Array:
     """The positions of `count` well-spread rows; fewer if there are no more distinct ones of any weight."""
+    return _seeds(rows, weights, np.float64, count, seed)
+
+
+def rough_plus_plus(rows: Array, weights: Array, survey: Survey, count: int, seed: int) -> Array:
+    """A faster `plus_plus` for some of a Dataset's rows. It may take rows that hardly differ for equal.
+
+    Many columns are folded into few, which keeps distances to within about a tenth.
+    """
+    in_range = -40 < math.log2(survey.spread) and survey.value_bits.highest < 40
+    dtype, width = rows.dtype if in_range else np.float64, rows.shape[1]
+    if width > 2 * SKETCH_WIDTH:
+        origin, factors = np.zeros((2, round_up(width, SKETCH_WIDTH)))
+        draws = row_uniforms(stream_key(seed, "sketch"), 0, width) - 0.5
+        origin[:width], factors[:width] = survey.origin, draws + np.copysign(0.75, draws)
+        sketch = np.empty((len(rows), SKETCH_WIDTH))
+        sketch_rows(read_only(rows), origin, factors, sketch)
+        rows = sketch
+    return _seeds(rows, weights / weights.max(), dtype, count, seed)
+
+
+def _seeds(rows: Array, weights: Array, dtype: type | np.dtype, count: int, seed: int) -> Array:
     n_rows, width = rows.shape
-    padded = round_up(n_rows, STRIPE)
-    padded_rows, padded_weights = np.zeros((padded, width)), np.zeros(padded)
+    padded = round_up(n_rows, STRETCH)
+    padded_rows, padded_weights = np.zeros((padded, width), dtype), np.zeros(padded, dtype)
     padded_rows[:n_rows], padded_weights[:n_rows] = rows, weights
-    stripes = aligned_zeros((padded // STRIPE, width, STRIPE), np.float64)
+    stripes = aligned_zeros((padded // STRIPE, width, STRIPE), dtype)
     stripes[:] = padded_rows.reshape(-1, STRIPE, width).transpose(0, 2, 1)
     scratch = (
-        np.ones(padded),
-        np.empty(len(stripes)),
+        np.ones(padded, dtype),
+        np.empty(padded // STRETCH),
         np.empty(TRIALS, np.int64),
-        np.empty((TRIALS, width)),
-        np.empty((TRIALS, padded)),
+        np.empty((width, TRIALS), dtype),
+        np.empty((TRIALS, padded), dtype),
     )
     seeds = np.empty(count, np.int64)
     return seeds[: greedy_plus_plus(stripes, padded_weights, stream_key(seed, "k-means++"), scratch, seeds)]

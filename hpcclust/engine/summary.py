@@ -9,7 +9,7 @@ from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import random_rows
 from hpcclust.engine.nearest import NearestCenters, row_costs
-from hpcclust.engine.plus_plus import plus_plus
+from hpcclust.engine.plus_plus import rough_plus_plus
 from hpcclust.kernels.sampling import BIN_SHIFT, N_BINS, count_by_magnitude, draw_rows
 from hpcclust.parallel.streams import stream_key
 from hpcclust.parallel.sums import ExactSums
@@ -39,6 +39,8 @@ def summarize(data: Dataset, size: int, seed: int) -> Summary:
     if data.n_rows <= size:
         indices = np.arange(data.n_rows)
         rows, weights = data.take_weighted(indices)
+        if not data.is_weighted:
+            return Summary(rows, weights, indices)
         return Summary(rows[weights > 0], weights[weights > 0], indices[weights > 0])
 
     return _joined(data.team.allgather(_draw(data, size, seed)))
@@ -56,9 +58,9 @@ def _joined(parts: list[Summary]) -> Summary:
 
 def _draw(data: Dataset, size: int, seed: int) -> Summary:
     """This rank's part of the sample."""
-    data.survey  # noqa: B018  (refuses NaN before the pilot computes with it)
+    survey = data.survey  # refuses NaN before the pilot computes with it
     pilot, weights = data.take_weighted(random_rows(data, PILOT_ROWS, seed))
-    nearest = NearestCenters(data, pilot[plus_plus(pilot, weights > 0, PILOT_CENTERS, seed)])
+    nearest = NearestCenters(data, pilot[rough_plus_plus(pilot, weights > 0, survey, PILOT_CENTERS, seed)])
     masses, histograms = ExactSums(len(nearest.centers)), PerThread(lambda: np.zeros(N_BINS, np.int64))
 
     def tally(block: Block, labels: Array) -> None:

@@ -124,6 +124,15 @@ def _add_strip(values: Vec, grids: Array, sums: Array, place: int) -> None:
         limb += 1
 
 
+@inlined
+def _move_weight(weight: float, into: int, out_of: int, grids: Array, masses: Array) -> None:
+    for limb in range(grids.size):
+        piece, weight = _cut(weight, grids[limb])
+        masses[limb, np.uint32(into)] += piece
+        if out_of >= 0:
+            masses[limb, np.uint32(out_of)] -= piece
+
+
 @kernel
 def move_rows(
     rows: Array,
@@ -133,14 +142,25 @@ def move_rows(
     moved_from: Array,
     grids: Array,
     sums: Array,
+    mass_grids: Array,
+    masses: Array,
 ) -> None:
-    """Move rows from their former cluster (-1 for none) to their label's, in sums[cluster, strip, limb]."""
+    """Move rows from their former cluster (-1 for none) to their label's.
+
+    That is in sums[cluster, strip, limb] and masses[limb, cluster].
+    """
     width, strip_size = rows.shape[1], grids.size * STRIP
     cluster_size = sums.shape[1] * strip_size
     for place in range(moved.size):
         row, former = np.uint32(moved[place]), moved_from[place]
         start, ahead = np.int64(row) * width, moved[np.uint64(min(place + 12, moved.size - 1))] * width
         into, out_of = labels[row] * cluster_size, former * cluster_size
+        if weights.size:
+            _move_weight(weights[row], labels[row], former, mass_grids, masses)
+        else:
+            masses[0, np.uint32(labels[row])] += 1
+            if former >= 0:
+                masses[0, np.uint32(former)] -= 1
         column = 0
         while column < width:
             prefetch(rows, ahead + column)
@@ -156,22 +176,6 @@ def move_rows(
             if former >= 0:
                 _add_strip(values * -1.0, grids, sums, out_of)
             column, into, out_of = column + STRIP, into + strip_size, out_of + strip_size
-
-
-@kernel
-def move_weights(
-    weights: Array, labels: Array, moved: Array, moved_from: Array, grids: Array, masses: Array
-) -> None:
-    """As `move_rows`, for masses[limb, cluster]."""
-    for limb in range(grids.size):
-        for place in range(moved.size):
-            row = np.uint32(moved[place])
-            piece, rest = 1.0, weights[row] if weights.size else 1.0
-            for coarser in range(limb + 1 if weights.size else 0):
-                piece, rest = _cut(rest, grids[coarser])
-            masses[limb, np.uint32(labels[row])] += piece
-            if moved_from[place] >= 0:
-                masses[limb, np.uint32(moved_from[place])] -= piece
 
 
 @inlined

@@ -6,15 +6,16 @@ from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import unwatched
 from hpcclust.engine.means import NearestMeans
-from hpcclust.engine.plus_plus import plus_plus
+from hpcclust.engine.merging import merged, swapped
+from hpcclust.engine.plus_plus import rough_plus_plus
 from hpcclust.engine.summary import spread_summary, summarize
-from hpcclust.kernels.seeding import merge_cheapest, try_swaps
 from hpcclust.parallel.streams import stream_key
 from hpcclust.partition.lloyd import Lloyd
 
 SAMPLE_ROWS = 16384
 SURPLUS_STEPS = 4
 SETTLING_STEPS = 40
+MOST_SWAPPED = 1024  # centres; swapping holds all their distances
 
 
 def spread_centers(data: Dataset, n_clusters: int, seed: int) -> Array:
@@ -23,9 +24,13 @@ def spread_centers(data: Dataset, n_clusters: int, seed: int) -> Array:
     k-means++ alone leaves some clusters without a centre and others with two, which Lloyd cannot undo.
     """
     sample = _sample(data, n_clusters, seed)
-    few = summarize(sample, max(2048, 12 * n_clusters), stream_key(seed, "seeds"))
+    size = max(
+        2048, 12 * n_clusters
+    )  # a summary that leaves out less than two thirds costs more than it saves
+    few = summarize(sample, size if sample.n_rows > 3 * size else sample.n_rows, stream_key(seed, "seeds"))
     surplus = max(n_clusters, min(24, sample.n_rows // 16))
-    centers = few.rows[plus_plus(few.rows, few.weights, n_clusters + surplus, seed)].astype(np.float64)
+    seeds = rough_plus_plus(few.rows, few.weights, data.survey, n_clusters + surplus, seed)
+    centers = few.rows[seeds].astype(np.float64)
     sample_is_cheap = 4 * sample.n_rows <= data.n_rows
     in_two_stages = sample_is_cheap and n_clusters >= 32
     counts = [n_clusters + n_clusters // 8, n_clusters] if in_two_stages else [n_clusters]
@@ -53,9 +58,9 @@ def _reduced(means: Array, masses: Array, count: int, n_rows: int, seed: int) ->
     """Ward merges, then swaps to undo their greed, for about the price of a few passes over `n_rows`."""
     centers = merged(means, masses, count)
     n_swaps = min(12 * count, 8 * (n_rows + 1000) // (count * len(means)))
-    scratch = np.empty_like(centers), np.zeros((len(centers), centers.shape[1] + 1))
-    try_swaps(means[masses > 0], masses[masses > 0], n_swaps, stream_key(seed, "swaps"), scratch, centers)
-    return centers
+    if n_swaps < 2 or len(means) > MOST_SWAPPED:
+        return centers
+    return swapped(means[masses > 0], masses[masses > 0], centers, n_swaps, seed)
 
 
 def _settled(sample: Dataset, centers: Array) -> tuple[Array, Array]:
@@ -65,11 +70,3 @@ def _settled(sample: Dataset, centers: Array) -> tuple[Array, Array]:
         means, masses = nearest.means()
         nearest.move_to(np.where(masses[:, None] > 0, means, nearest.centers))
     return means, masses
-
-
-def merged(centers: Array, masses: Array, count: int) -> Array:
-    """At most `count` centres, left by Ward merges of the given ones."""
-    centers, masses = centers[masses > 0], masses[masses > 0]
-    surplus = max(0, len(centers) - count)
-    merge_cheapest(centers, masses, surplus, np.full(len(centers), -1), np.zeros(len(centers)))
-    return centers[masses > 0]

@@ -5,11 +5,12 @@ from numpy.random import Generator
 from scipy.spatial.distance import cdist
 
 from hpcclust.arrays import Array, round_up
+from hpcclust.engine.merging import ward_merged
 from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.kernels.descent.layout import EFFORT, PASSES, STRIPE
 from hpcclust.kernels.descent.surplus import take_census
 from hpcclust.kernels.descent.trials import Trials, attempt, jump
-from hpcclust.kernels.seeding import TRIALS, merge_cheapest
+from hpcclust.kernels.plus_plus import TRIALS
 from hpcclust.parallel.threads import PerThread
 from hpcclust.swarm.lockstep import kernel_key
 from hpcclust.swarm.means.arrays import as_points, as_stripes, new_trials
@@ -102,7 +103,7 @@ class KMeansWalk:
         table = as_stripes(added - points.origin, points.coarse.dtype)
         take_census(points, partition, self._trials.scratch, table, pool, masses)
         surplus = max(0, int(np.count_nonzero(masses)) - k)
-        merge_cheapest(pool, masses, surplus, np.full(len(pool), -1), np.zeros(len(pool)))
+        pool, masses = ward_merged(pool, masses, k)
         self._spent[EFFORT] += 2 * CALL_WORK + len(pool) * (len(pool) + 3 * surplus) * (
             15 + pool.shape[1] // 2
         )

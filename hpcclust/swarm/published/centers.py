@@ -9,8 +9,8 @@ from hpcclust.arrays import Array, round_up
 from hpcclust.engine.metrics import as_panels, in_order, prepared
 from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.kernels.metrics import WIDTH
+from hpcclust.kernels.plus_plus import TRIALS
 from hpcclust.kernels.published.centers import score_centers, snap_to_rows
-from hpcclust.kernels.seeding import TRIALS
 from hpcclust.swarm.lockstep import kernel_key
 from hpcclust.swarm.medoids.objective import MedoidObjective
 from hpcclust.swarm.published.landscape import Landscape
