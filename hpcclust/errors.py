@@ -4,6 +4,8 @@
 class InputError(ValueError):
     """Data, a path or a setting cannot be used. The message names the cause."""
 
+    STATUS = 2  # that the command line exits with
+
 
 class OutputError(OSError):
     """A file could not be written whole. Whatever was at its path before is untouched."""

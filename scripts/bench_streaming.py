@@ -20,7 +20,7 @@ from hpcclust.cli.main import main
 from hpcclust.engine.driver import unwatched
 from hpcclust.parallel.world import team_for
 from hpcclust.partition.lloyd import Lloyd
-from hpcclust.studies.scaling import FirstRows
+from hpcclust.studies.scaling_launch import FirstRows
 
 READ_BYTES = 1 << 23
 IN_MEMORY_BYTES = 1 << 31  # the in-memory pass is timed on this much, and scaled to the file

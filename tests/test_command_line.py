@@ -11,7 +11,7 @@ from support import blobs, start_python, write_hdf5
 
 import hpcclust as hc
 from hpcclust.cli.main import main
-from hpcclust.io.output import RowWriter
+from hpcclust.io.parallel_hdf5 import RowWriter
 
 
 @pytest.fixture

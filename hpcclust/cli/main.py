@@ -17,7 +17,6 @@ from hpcclust.parallel import failure
 from hpcclust.parallel.stopping import stop_signals_noted
 from hpcclust.version import __version__
 
-BAD_INPUT = 2
 INTERRUPTED = 130
 
 
@@ -30,7 +29,7 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         failure.let_first_task_speak()
-        self.exit(BAD_INPUT, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+        self.exit(InputError.STATUS, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
 def build_parser() -> Parser:
@@ -54,8 +53,7 @@ class _Notes(logging.Handler):
 
 
 def main(argv: list[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
-    arguments = build_parser().parse_args(words, argparse.Namespace(words=words))
+    arguments = build_parser().parse_args(argv)
     log, notes = logging.getLogger("hpcclust"), _Notes()
     log.addHandler(notes)
     log.setLevel(logging.INFO)
@@ -86,6 +84,6 @@ def _explain(error: BaseException) -> tuple[int, str]:
     if isinstance(error, KeyboardInterrupt):
         return INTERRUPTED, "hpcclust: interrupted"
     if isinstance(error, InputError | OutputError | MemoryError):
-        status = BAD_INPUT if isinstance(error, InputError) else 1
+        status = InputError.STATUS if isinstance(error, InputError) else 1
         return status, f"hpcclust: error: {str(error) or 'out of memory'}"
     return 1, "".join(traceback.format_exception(error)).rstrip()

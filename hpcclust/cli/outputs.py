@@ -30,7 +30,7 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 def check_outputs(arguments: argparse.Namespace, team: Team, inputs: Sequence[str], n_rows: int = 0) -> None:
     """Collective. Refuse, before any work, what could not be saved."""
-    from hpcclust.io.labels import text_separator
+    from hpcclust.io.csv_output import text_separator
     from hpcclust.io.output import check_output
 
     paths = [*arguments.output, *filter(None, [getattr(arguments, "centers", None)])]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
+from hpcclust.data.kept_rows import KeptRows
 from hpcclust.data.levels import count_levels, encode, lookalikes
 from hpcclust.data.moments import Moments
 from hpcclust.data.options import Options
@@ -41,8 +42,7 @@ class ColumnSource:
         self.chunk_rows = table.chunk_rows
         self._missing = options.missing or (fitted.missing if fitted else None)
         self._step = piece_rows(self.n_columns)  # depends on the shape alone, and so do sums over pieces
-        self._kept_before: Array | None = None  # for each piece, if rows were dropped
-        self._kept: dict[int, Array] = {}  # a bit for each row of the pieces met so far
+        self.kept: KeptRows | None = None  # if any rows were dropped
         self.notes = list(table.notes)
         if names := [table.columns[at].name for at in left_out if table.columns[at].kind == "text"]:
             self.notes.append(f"left out the text in {listed(names)}")
@@ -97,6 +97,7 @@ class ColumnSource:
         """Collective. One pass that counts the rows to drop and, given `modes`, learns to fill and scale."""
         spans = list(pieces(0, self.table.n_rows, self._step))
         counts = np.zeros((3, len(spans)), np.int64)
+        bits: dict[int, Array] = {}
         learns = modes is not None and bool(self.options.scale or self._missing == "mean")
 
         def look(piece: int) -> tuple[Moments | None, float]:
@@ -104,7 +105,7 @@ class ColumnSource:
             values, weights = self._values(first, last), self._weights(first, last)
             gaps = ~np.isfinite(values).all(axis=1) | np.isnan(weights)
             if self._missing == "drop":
-                self._kept[piece] = np.packbits(~gaps)
+                bits[piece] = np.packbits(~gaps)
                 values, weights = values[~gaps], weights[~gaps]
             elif self._missing != "mean":
                 self._require_finite(values, first)
@@ -122,42 +123,18 @@ class ColumnSource:
             where = team.on_root(lambda: self.table.place(row))
             self.notes.append(f"{action} {gaps.sum():,} row(s) with missing values; the first is {where}")
         if kept.sum() < self.n_rows:
-            self._kept_before = np.concatenate([[0], kept.cumsum()])
+            self.kept = KeptRows(self.table.n_rows, self._step, kept, bits, self._are_whole)
             self.n_rows = int(kept.sum())
         if learns and modes is not None:
             moments = Moments.combined([part for part, _ in parts if part], self.n_columns, team)
-            self._learn(moments, float(team.concatenate(np.array([mass for _, mass in parts])).sum()), modes)
+            mass = float(team.concatenate(np.array([mass for _, mass in parts])).sum())
+            moments.teach(self.schema, mass, modes, self.options.scale)
 
     def _first_gap(self, row: int) -> InputError:
         gaps = ~np.isfinite(self._values(row, row + 1)[0])
         return self.table.unusable(
             row, self._features[gaps.argmax()] if gaps.any() else self.roles["weights"]
         )
-
-    def _learn(self, moments: Moments, mass: float, modes: list[int]) -> None:
-        schema = self.schema
-        if not mass:
-            raise InputError("all sample weights are zero")
-        if not moments.mass.all():
-            raise InputError(
-                f"column {schema.names[moments.mass.argmin()]!r} has no values; name it in --drop"
-            )
-        if self._missing == "mean":
-            schema.fill = moments.mean.copy()
-            schema.fill[schema.categorical] = modes
-        if scale := self.options.scale:
-            span = moments.greatest - moments.least
-            shift, unit = (
-                (moments.least, span)
-                if scale == "minmax"
-                else (moments.mean, np.sqrt(moments.squares / mass))
-            )
-            schema.scale, schema.shift, schema.unit = (
-                scale,
-                shift,
-                np.where((span > 0) & (unit > 0), unit, 1.0),
-            )
-            schema.shift[schema.categorical], schema.unit[schema.categorical] = 0, 1
 
     def _values(self, first: int, last: int) -> Array:
         """Input rows as numbers and codes, with NaN for what is missing."""
@@ -195,35 +172,21 @@ class ColumnSource:
             row, place = np.argwhere(~np.isfinite(values))[0].tolist()
             raise self.table.unusable(first + row, self._features[place], place in self._codes)
 
-    def _kept_rows(self, piece: int) -> Array:
-        """The numbers within a piece of the rows that were not dropped."""
-        first, last = piece * self._step, min((piece + 1) * self._step, self.table.n_rows)
-        if piece not in self._kept:
-            whole = np.isfinite(self._values(first, last)).all(axis=1)
-            self._kept[piece] = np.packbits(whole & ~np.isnan(self._weights(first, last)))
-        return np.flatnonzero(np.unpackbits(self._kept[piece], count=last - first))
+    def _are_whole(self, first: int, last: int) -> Array:
+        return np.isfinite(self._values(first, last)).all(axis=1) & ~np.isnan(self._weights(first, last))
 
-    def _spans(self, start: int, stop: int) -> Iterator[tuple[int, int, Array | slice, slice]]:
-        """For these rows: ranges of input rows, which of each range they are, and where they go."""
-        if (before := self._kept_before) is None:
-            # A bare matrix is read straight into place, so its pieces can be larger.
-            is_direct = self.table.is_plain and not self.schema.converts
-            step = piece_rows(self.n_columns, self.chunk_rows) * (
-                8 if is_direct and self.chunk_rows == 1 else 1
-            )
-            for first, last in pieces(start, stop, step):
-                yield first, last, slice(None), slice(first - start, last - start)
-            return
-        for piece in range(before.searchsorted(start, "right") - 1, before.searchsorted(stop)):
-            low, high = max(start, before[piece]), min(stop, before[piece + 1])
-            if low < high:
-                rows = piece * self._step + self._kept_rows(piece)[low - before[piece] : high - before[piece]]
-                yield int(rows[0]), int(rows[-1]) + 1, rows - rows[0], slice(low - start, high - start)
+    def _spans(self, start: int, stop: int) -> list[tuple[int, int, Any, slice]]:
+        """As `KeptRows.spans`, also if all rows were kept."""
+        if self.kept:
+            return list(self.kept.spans(start, stop))
+        step = piece_rows(self.n_columns, self.chunk_rows)
+        if self.table.is_plain and not self.schema.converts and self.chunk_rows == 1:
+            step *= 8  # such rows are read straight into place
+        parts = pieces(start, stop, step)
+        return [(first, last, slice(None), slice(first - start, last - start)) for first, last in parts]
 
     def read(self, start: int, out: Array) -> None:
-        thread_map(
-            lambda span: self._read(*span[:3], out[span[3]]), list(self._spans(start, start + len(out)))
-        )
+        thread_map(lambda span: self._read(*span[:3], out[span[3]]), self._spans(start, start + len(out)))
 
     def _read(self, first: int, last: int, kept: Array | slice, out: Array) -> None:
         schema = self.schema
@@ -252,27 +215,9 @@ class ColumnSource:
         column: Any = SimpleNamespace(read=fill, dtype=np.dtype(np.float64))
         return data.read_beside(column, dtype)
 
-    def spread(self, labels: Array, start: int) -> tuple[int, Array]:
-        """The input row of the labels from `start` on, and those labels with -1 for dropped rows."""
-        stop = start + len(labels)
-        numbers = self.input_numbers(np.arange(start, min(stop + 1, self.n_rows)))
-        first, last = (
-            int(numbers[0]) if start else 0,
-            int(numbers[-1]) if stop < self.n_rows else self.table.n_rows,
-        )
-        placed = np.full(last - first, -1, np.int32)
-        placed[numbers[: len(labels)] - first] = labels
-        return first, placed
-
     def input_numbers(self, rows: Array) -> Array:
         """The numbers that these rows have in the input, where dropped rows count too."""
-        if (before := self._kept_before) is None:
-            return rows
-        numbers, owners = np.empty(len(rows), np.int64), before.searchsorted(rows, "right") - 1
-        for piece in np.unique(owners).tolist():
-            within = rows[owners == piece] - before[piece]
-            numbers[owners == piece] = piece * self._step + self._kept_rows(piece)[within]
-        return numbers
+        return self.kept.input_numbers(rows) if self.kept else rows
 
     def classes(self, role: str, data: Dataset) -> tuple[Array, list[str]]:
         """Collective. A code for each of this rank's rows, -1 for a blank, and the names of the codes."""
@@ -325,11 +270,6 @@ def classes_of(data: Dataset, role: str) -> tuple[Array, list[str]] | None:
     """Collective. The "truth" or "known" column, if the data has one, as `ColumnSource.classes` gives it."""
     source = source_of(data)
     return source.classes(role, data) if source and role in source.roles else None
-
-
-def truth_of(data: Dataset) -> Array | None:
-    """Collective. The true class of each of this rank's rows as a code, -1 where it is blank."""
-    return (classes_of(data, "truth") or [None])[0]
 
 
 def known_labels_of(data: Dataset) -> Array | None:

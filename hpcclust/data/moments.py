@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcclust.arrays import Array
+from hpcclust.data.schema import Schema
 from hpcclust.errors import InputError
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.team import Team
@@ -51,3 +52,19 @@ class Moments(NamedTuple):
         mean = np.where(least == greatest, least, mean)  # rounding must not move a constant column
         squares = total([part.squares + part.mass * (part.mean - mean) ** 2 for part in parts])
         return cls(mass, mean, squares, least, greatest)
+
+    def teach(self, schema: Schema, total_mass: float, modes: list[int], scale: str | None) -> None:
+        """Give `schema` what it fills gaps with and scales by. `modes` are its most frequent categories."""
+        if not total_mass:
+            raise InputError("all sample weights are zero")
+        if not self.mass.all():
+            raise InputError(f"column {schema.names[self.mass.argmin()]!r} has no values; name it in --drop")
+        if schema.missing == "mean":
+            schema.fill = self.mean.copy()
+            schema.fill[schema.categorical] = modes
+        if scale:
+            span, deviation = self.greatest - self.least, np.sqrt(self.squares / total_mass)
+            shift, unit = (self.least, span) if scale == "minmax" else (self.mean, deviation)
+            schema.scale, schema.shift = scale, shift
+            schema.unit = np.where((span > 0) & (unit > 0), unit, 1.0)
+            schema.shift[schema.categorical], schema.unit[schema.categorical] = 0, 1

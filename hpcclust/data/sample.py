@@ -8,7 +8,7 @@ from hpcclust.arrays import Array
 from hpcclust.data import spill
 from hpcclust.data.columns import source_of
 from hpcclust.data.dataset import Dataset
-from hpcclust.data.table import as_text, pieces
+from hpcclust.data.table import as_text
 from hpcclust.parallel.streams import row_uniforms, stream_key
 from hpcclust.parallel.team import Team
 
@@ -32,9 +32,8 @@ class Sample(NamedTuple):
 def label_counts(labels: Array, n_clusters: int, team: Team) -> Array:
     """Collective. The rows in each cluster, given each rank's labels. Those labelled -1 count in none."""
     counts = np.zeros(n_clusters + 1, np.int64)
-    for _, piece in spill.pieces(labels):
-        for first, last in pieces(0, len(piece), max(PIECE_ROWS, n_clusters)):
-            counts += np.bincount(piece[first:last] + 1, minlength=len(counts))
+    for _, piece in spill.pieces(labels, max(PIECE_ROWS, n_clusters)):
+        counts += np.bincount(piece + 1, minlength=len(counts))
     return team.allreduce(counts[1:])
 
 
@@ -50,11 +49,9 @@ def draw_sample(
     key = stream_key(0, "sample")
 
     medoids, drawn = np.asarray(medoids[:budget], np.int64), []
-    for offset, piece in spill.pieces(labels):
-        for first, last in pieces(0, len(piece), PIECE_ROWS):
-            start = data.start + offset + first
-            draws = row_uniforms(key, start, last - first)
-            drawn.append(start + np.flatnonzero(draws < odds[piece[first:last]]))
+    for offset, piece in spill.pieces(labels, PIECE_ROWS):
+        draws = row_uniforms(key, data.start + offset, len(piece))
+        drawn.append(data.start + offset + np.flatnonzero(draws < odds[piece]))
     mine = np.unique(np.concatenate([medoids[(medoids >= data.start) & (medoids < data.stop)], *drawn]))
     with team.together():
         in_input = source.input_numbers(mine) if source else mine

@@ -61,9 +61,9 @@ def release_pages() -> None:
             mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def pieces(values: Array) -> Iterator[tuple[int, Array]]:
+def pieces(values: Array, most_rows: int = PIECE_BYTES) -> Iterator[tuple[int, Array]]:
     """(first row, rows) for consecutive parts of a per-row array, without making all of it resident."""
-    step = max(1, PIECE_BYTES // max(1, values[:1].nbytes))
+    step = max(1, min(most_rows, PIECE_BYTES // max(1, values[:1].nbytes)))
     for first in range(0, len(values), step):
         yield first, values[first : first + step]
         release_pages()

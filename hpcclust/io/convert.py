@@ -138,7 +138,8 @@ def _parse(plan: Plan, rows: Rows) -> Piece:
         return pa.array(cells, pa.large_string()) if cells.dtype.kind == "O" else cells
 
     spellings = []
-    is_whole, is_huge = (points == np.floor(points)).any(axis=0), (np.abs(points) >= 1e15).any(axis=0)
+    is_whole = np.asarray((points == np.floor(points)).any(axis=0))
+    is_huge = np.abs(points).max(axis=0, where=np.isfinite(points), initial=0) >= 1e15
     for place, column in enumerate(columns):
         if is_huge[place] or (is_whole[place] and table.columns[column].is_spelt):
             read = table.strings if isinstance(table, TextTable) else table.cells

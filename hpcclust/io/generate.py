@@ -8,7 +8,8 @@ import numpy as np
 from hpcclust.data.source import check_shape
 from hpcclust.errors import InputError
 from hpcclust.io.formats import GENERATED, stamp_format
-from hpcclust.io.output import PathLike, draft_of, parallel_hdf5
+from hpcclust.io.output import PathLike, draft_of
+from hpcclust.io.parallel_hdf5 import parallel_hdf5
 from hpcclust.parallel.streams import generator
 from hpcclust.parallel.team import split_rows
 from hpcclust.parallel.threads import thread_map

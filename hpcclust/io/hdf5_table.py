@@ -11,21 +11,21 @@ import h5py
 from hpcclust.data.options import Options
 from hpcclust.data.table import Table
 from hpcclust.errors import InputError
-from hpcclust.io import conventions
 from hpcclust.io.arrays import NUMERIC, ArrayTable, Field, columns_of, contiguous_store, fields_of
 from hpcclust.io.contiguous import Contiguous
-from hpcclust.io.conventions import Layout, attribute, renamed
+from hpcclust.io.conventions import anndata, pandas
+from hpcclust.io.conventions.converted import converted_layout
+from hpcclust.io.conventions.layout import Layout, attribute, renamed
+from hpcclust.io.conventions.plain import plain_layout
 from hpcclust.io.formats import CONVERTED, stamp_of
 from hpcclust.io.hdf5 import open_hdf5, require_virtual_sources
-
-PANDAS = {"frame": conventions.pandas_fixed, "frame_table": conventions.pandas_table}
 
 
 def open_hdf5_table(path: Path, options: Options) -> Table:
     with open_hdf5(path) as file:
         is_converted = stamp_of(file) == CONVERTED and not options.transpose
         if is_converted and (options.dataset or "points").strip("/") == "points":
-            name, layout = "/points", conventions.converted_layout(file)
+            name, layout = "/points", converted_layout(file)
         else:
             is_converted, name = False, "/" + (options.dataset or _only_table(file, path)).strip("/")
             layout = _layout(file, path, name, options.transpose)
@@ -54,9 +54,8 @@ def _contiguous(dataset: h5py.Dataset) -> Contiguous | None:
     """The dataset as plain bytes, if it has been written and its type is exactly NumPy's."""
     if dataset.dtype.kind not in "fiu" or dataset.external or dataset.id.get_storage_size() != dataset.nbytes:
         return None
-    if (offset := dataset.id.get_offset()) is None or dataset.id.get_type() != h5py.h5t.py_create(
-        dataset.dtype
-    ):
+    offset = dataset.id.get_offset()
+    if offset is None or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype):
         return None
     return Contiguous(Path(dataset.file.filename).absolute(), offset, dataset.shape, dataset.dtype)
 
@@ -69,7 +68,7 @@ def _has_numbers(dtype: Any) -> bool:
 
 def _is_data(node: Any) -> bool:
     if isinstance(node, h5py.Group):
-        return attribute(node, "pandas_type") in PANDAS or bool(conventions.sparse_format(node))
+        return attribute(node, "pandas_type") in pandas.LAYOUTS or bool(anndata.sparse_format(node))
     is_array = isinstance(node, h5py.Dataset) and bool(node.shape) and _has_numbers(node.dtype)
     return is_array and attribute(node, "MATLAB_class") not in ("char", "string")
 
@@ -108,7 +107,7 @@ def _choices(nodes: list[Any]) -> str:
 
 
 def _only_table(file: h5py.File, path: Path) -> str:
-    if conventions.is_anndata(file):
+    if anndata.is_anndata(file):
         return "X"
     nodes = _candidates(file)
     if len(nodes) == 1:
@@ -123,32 +122,29 @@ def _layout(file: h5py.File, path: Path, name: str, transpose: bool) -> Layout:
     parent = file.get(above or "/")
     is_member = isinstance(parent, h5py.Dataset) and member in (parent.dtype.names or ())
     node = None if isinstance(parent, h5py.Dataset) else file.get(name)
-    if member == "table" and parent is not None and attribute(parent, "pandas_type") in PANDAS:
+    if member == "table" and parent is not None and attribute(parent, "pandas_type") in pandas.LAYOUTS:
         node = parent
     if not is_member and not _is_data(node):
         problem = "does not exist" if node is None else "is not a numeric dataset"
         raise InputError(f"{name[1:]!r} {problem} in {path}; {_choices(_candidates(file))}")
-    if transpose and (is_member or attribute(node, "pandas_type") in PANDAS):
+    if transpose and (is_member or attribute(node, "pandas_type") in pandas.LAYOUTS):
         raise InputError("a table of records cannot be transposed")
     if is_member:
         dtype = parent.dtype[member]
         layout = Layout(len(parent), [Field(above, columns_of(dtype.base, math.prod(dtype.shape)), member)])
     elif isinstance(node, h5py.Dataset):
-        layout = conventions.plain_layout(node, transpose)
-    elif conventions.sparse_format(node):
-        layout = conventions.sparse_layout(node, transpose)
+        layout = plain_layout(node, transpose)
+    elif anndata.sparse_format(node):
+        layout = anndata.sparse_layout(node, transpose)
     else:
-        return PANDAS[attribute(node, "pandas_type")](node)
-    return conventions.annotated(file, layout, name, transpose) if conventions.is_anndata(file) else layout
+        return pandas.LAYOUTS[attribute(node, "pandas_type")](node)
+    return anndata.annotated(file, layout, name, transpose) if anndata.is_anndata(file) else layout
 
 
 def _extras(file: h5py.File, name: str, layout: Layout, options: Options) -> list[Field]:
     """The index, and the options' columns that are stored outside the table, with one value a row."""
-    extras = (
-        [renamed(layout.row_names, [layout.row_names.columns[0].name], is_extra=True)]
-        if layout.row_names
-        else []
-    )
+    index = layout.row_names
+    extras = [renamed(index, [index.columns[0].name], is_extra=True)] if index else []
     present = {column.name for field in layout.fields + extras for column in field.columns}
     for wanted in dict.fromkeys(options.mentioned()):
         if isinstance(wanted, str) and wanted and wanted not in present:
@@ -158,7 +154,7 @@ def _extras(file: h5py.File, name: str, layout: Layout, options: Options) -> lis
 
 
 def _beside(file: h5py.File, name: str, wanted: str, n_rows: int) -> Field | None:
-    if conventions.is_anndata(file) and (field := conventions.annotation(file, "obs", wanted)):
+    if anndata.is_anndata(file) and (field := anndata.annotation(file, "obs", wanted)):
         return field if len(file[field.path]) == n_rows else None
     for place in (f"{name.rpartition('/')[0]}/{wanted}", wanted):
         if isinstance(node := file.get(place), h5py.Dataset) and node.shape and not node.dtype.names:

@@ -1,23 +1,16 @@
 """Labels on their way out: in the input's order, with its ids, and -1 for the rows that were dropped."""
 
-import gzip
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.data import spill
-from hpcclust.data.table import as_texts, pieces
-from hpcclust.errors import InputError
-from hpcclust.io.csv_output import FORMULA_START, PLAIN_NUMBER
-from hpcclust.io.output import PathLike, draft_of
+from hpcclust.data.table import as_texts
 from hpcclust.parallel.team import Team
 
 PIECE_ROWS = 1 << 18
-SEPARATORS = {".csv": ",", ".tsv": "\t"}
-UNWRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".npz", ".json", ".txt", ".gz", ".html")
 
 
 class StoredIds(NamedTuple):
@@ -54,63 +47,12 @@ class LabelShare(NamedTuple):
 
     def in_place(self, labels: Array) -> Iterator[tuple[int, Array]]:
         """This rank's labels in pieces, each with the number of its first row in the input."""
-        for offset, piece in spill.pieces(labels):
-            for first, last in pieces(0, len(piece), PIECE_ROWS):
-                start, part = self.start + offset + first, piece[first:last].astype(np.int32, copy=False)
-                yield self.source.spread(part, start) if self.n_input_rows > self.n_rows else (start, part)
+        for offset, piece in spill.pieces(labels, PIECE_ROWS):
+            start, piece = self.start + offset, piece.astype(np.int32, copy=False)
+            yield self.source.kept.spread(piece, start) if self.n_input_rows > self.n_rows else (start, piece)
 
     def ids_in_place(self, labels: Array) -> Iterator[tuple[int, Array]]:
         """The ids of the same pieces, as numbers or as UTF-8 of a fixed width."""
         for first, piece in self.in_place(labels) if self.id_name else ():
             cells = self.source.ids(first, first + len(piece))
             yield first, np.array([cell.encode() for cell in cells]) if cells.dtype.kind == "O" else cells
-
-
-def text_separator(path: PathLike) -> str | None:
-    """The separator that an output's name asks for, or None for HDF5."""
-    name = Path(Path(path).name.lower())
-    if separator := SEPARATORS.get(Path(name.name.removesuffix(".gz")).suffix):
-        return separator
-    if name.suffix in UNWRITTEN:
-        raise InputError(
-            f"cannot write {path}: labels are saved as HDF5 (.h5), or as .csv or .tsv, also with .gz"
-        )
-    return None
-
-
-def write_label_text(path: PathLike, labels: Array, share: LabelShare, inputs: list[str]) -> None:
-    """Collective. The ranks add their lines in turn."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    team, separator = share.team, text_separator(path) or ","
-    opened: Any = gzip.open if str(path).lower().endswith(".gz") else open
-
-    def lines(ids: Any, labels: Any) -> Any:
-        cells = [pc.cast(pa.array(labels), pa.string())]
-        if share.id_name:
-            names = pc.fill_null(pc.cast(pa.array(ids, from_pandas=True), pa.string()), "")
-            if ids.dtype.kind == "O":
-                is_formula = pc.and_not(
-                    pc.match_substring_regex(names, FORMULA_START),
-                    pc.match_substring_regex(names, PLAIN_NUMBER),
-                )
-                names = pc.if_else(is_formula, pc.binary_join_element_wise("'", names, ""), names)
-                quoted = pc.binary_join_element_wise('"', pc.replace_substring(names, '"', '""'), '"', "")
-                names = pc.if_else(pc.match_substring_regex(names, '[",;\t\r\n]'), quoted, names)
-            cells.insert(0, names)
-        joined = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, separator), "\n", "")
-        return joined.buffers()[2][: pc.sum(pc.binary_length(joined)).as_py()]
-
-    with draft_of(path, team, inputs, 2 * share.n_input_rows) as draft:
-        for rank in range(team.size):
-            with team.together():
-                if rank == team.rank:
-                    with opened(draft, "ab") as file:
-                        if rank == 0:
-                            name = "cluster" if share.id_name == "label" else "label"
-                            file.write(lines(np.array([share.id_name], object), [name]))
-                        for first, piece in share.in_place(labels):
-                            file.write(
-                                lines(share.id_name and share.source.ids(first, first + len(piece)), piece)
-                            )

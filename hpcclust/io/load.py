@@ -111,7 +111,7 @@ def open_table(path: Path, options: Options, ranks_on_node: int = 1) -> Table:
 
             table = open_npy(path, options)
         case "parquet":
-            from hpcclust.io.arrow import ParquetTable
+            from hpcclust.io.parquet import ParquetTable
 
             table = ParquetTable(path)
         case found:

@@ -1,4 +1,4 @@
-"""Files that all ranks write together, and that get their name only when they are whole."""
+"""Files that get their name only when they are whole."""
 
 import contextlib
 import os
@@ -8,19 +8,14 @@ import socket
 import time
 import uuid
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import h5py
-import numpy as np
 import psutil
 
-from hpcclust.arrays import Array
-from hpcclust.data.spill import pieces
 from hpcclust.errors import InputError, OutputError
 from hpcclust.io.formats import stamp_of
-from hpcclust.io.hdf5 import Sink
 from hpcclust.parallel.team import Team
 
 PathLike = str | os.PathLike[str]
@@ -107,7 +102,7 @@ def draft_of(
                 ) from None
         yield draft
         if publish:
-            team.on_root(lambda: publish(_flush(draft), target))
+            team.on_root(lambda: publish(flush(draft), target))
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise OutputError(f"cannot write {path}: {cause}") from error
@@ -116,64 +111,7 @@ def draft_of(
             draft.unlink(missing_ok=True)
 
 
-def _flush(path: Path) -> Path:
+def flush(path: Path) -> Path:
     with path.open("r+b") as file:
         os.fsync(file.fileno())
     return path
-
-
-class RowWriter:
-    """Writes rows of reserved datasets straight to their bytes, which serial HDF5 cannot do in parallel."""
-
-    def __init__(self, draft: Path, offsets: Mapping[str, int]) -> None:
-        self._draft, self._offsets = draft, offsets
-        self._written: list[tuple[int, int, int]] = []
-
-    def write(self, name: str, first_row: int, rows: Array) -> None:
-        """Any thread may call this. `rows` must have the reserved type."""
-        if not rows.size:
-            return
-        with self._draft.open("r+b") as file:
-            file.seek(self._offsets[name] + first_row * rows[:1].nbytes)
-            for _, piece in pieces(rows):
-                data = np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
-                self._written.append((file.tell(), len(data), zlib.crc32(data)))
-                file.write(data)
-
-    def verify(self) -> None:
-        """A lost write would otherwise read as zeros, which are valid labels."""
-        with self._draft.open("rb") as file:
-            for offset, size, checksum in self._written:
-                file.seek(offset)
-                if zlib.crc32(file.read(size)) != checksum:
-                    raise OSError(f"the bytes from {offset} on did not read back as they were written")
-
-
-@contextlib.contextmanager
-def parallel_hdf5(
-    draft: Path,
-    team: Team,
-    describe: Callable[[h5py.File], None],
-    reserved: Mapping[str, tuple[tuple[int, ...], Any]],
-) -> Iterator[RowWriter]:
-    """Collective. Rank 0 lets `describe` fill the draft and reserves datasets by (shape, type).
-
-    The body, which must not communicate, then writes each rank's rows of them.
-    """
-
-    def lay_out() -> dict[str, int]:
-        at_once = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        at_once.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-        with Sink(draft) as sink, h5py.File(sink, "w") as file:
-            describe(file)
-            return {
-                name: file.create_dataset(name, shape, dtype, dcpl=at_once, fill_time="never").id.get_offset()
-                for name, (shape, dtype) in reserved.items()
-            }
-
-    writer = RowWriter(draft, team.on_root(lay_out))
-    with team.together():
-        yield writer
-        _flush(draft)
-    with team.together():
-        writer.verify()

@@ -13,10 +13,12 @@ from hpcclust.arrays import Array
 from hpcclust.data.schema import Schema
 from hpcclust.errors import InputError
 from hpcclust.io.claims import Claim
+from hpcclust.io.csv_output import SEPARATORS, text_separator, write_label_text
 from hpcclust.io.formats import LABELS, RESULT, require_format, stamp_format
 from hpcclust.io.hdf5 import open_hdf5
-from hpcclust.io.labels import SEPARATORS, LabelShare, StoredIds, text_separator, write_label_text
-from hpcclust.io.output import PathLike, draft_of, parallel_hdf5
+from hpcclust.io.labels import LabelShare, StoredIds
+from hpcclust.io.output import PathLike, draft_of
+from hpcclust.io.parallel_hdf5 import parallel_hdf5
 from hpcclust.io.tree import read_tree, to_json, write_tree
 from hpcclust.parallel.launcher import launch
 

@@ -1,4 +1,4 @@
-"""The file that `convert` writes. docs/files.md describes it, and `conventions.converted_layout` reads it."""
+"""The file that `convert` writes. docs/files.md describes it, and conventions/converted.py reads it."""
 
 import dataclasses
 import json

@@ -18,7 +18,6 @@ from hpcclust.arrays import Array
 from hpcclust.data.options import Options
 from hpcclust.data.table import Column, Table, distinct_names
 from hpcclust.errors import InputError
-from hpcclust.io.arrow import texts_of
 from hpcclust.io.numbers import PROBED_CELLS, is_blank, is_numeric
 from hpcclust.io.text_layout import MAX_LINE_LENGTH, TextLayout, find_layout
 from hpcclust.io.text_source import Record, Text, records, text_of_file, text_of_sheet
@@ -55,7 +54,7 @@ class TextTable(Table):
         self._require_closed_quotes()
 
     def cells(self, column: int, start: int, stop: int) -> Array:
-        return texts_of(self.strings(column, start, stop))
+        return self.strings(column, start, stop).to_numpy()
 
     def strings(self, column: int, start: int, stop: int) -> pa.ChunkedArray:
         """Like `cells`, without making a Python object of each."""

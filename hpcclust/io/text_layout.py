@@ -170,7 +170,7 @@ def _is_unsplit(rows: list[Record]) -> bool:
     def hides_numbers(cell: str) -> bool:
         return not is_number(cell) and any(map(is_number, re.split(marks, cell)))
 
-    return 2 * sum(any(map(hides_numbers, row.cells)) for row in rows) > len(rows)
+    return 2 * sum(any(map(hides_numbers, row.cells)) for row in rows) >= len(rows)
 
 
 def _is_title(rows: list[Record]) -> bool:

@@ -79,13 +79,7 @@ class Portrait:
         for column in categorical:
             codes, counts = np.unique(rows[:, column], return_counts=True)
             for code in codes[np.argsort(-counts, kind="stable")[:LEVELS_A_COLUMN]]:
-                level = (
-                    f"{code:g}"
-                    if column not in levels
-                    else levels[column][int(code)]
-                    if code >= 0
-                    else "(new)"
-                )
+                level = f"{code:g}" if column not in levels else [*levels[column], "(new)"][int(code)]
                 names.append(f"{self.name(column)} = {level or '(blank)'}")
                 columns.append(column)
                 parts.append(rows[:, [column]] == code)

@@ -55,10 +55,8 @@ def _page(portrait: Portrait) -> str:
     )
     pages.filters.update(number=number, count="{:,}".format)
     model, schema = portrait.model, portrait.schema
-    files, has_widths = (
-        model.run_["input"].get("files", []),
-        portrait.has_rows and portrait.silhouettes is not None,
-    )
+    files = model.run_["input"].get("files", [])
+    has_widths = portrait.has_rows and portrait.silhouettes is not None
     is_table = portrait.has_rows and portrait.metric != "precomputed"
     command, is_shell = rerun(model)
     return pages.from_string(resources.files(__package__).joinpath("report.html").read_text("utf-8")).render(

@@ -37,12 +37,8 @@ def rerun(model: Any) -> tuple[str, bool]:
     n_clusters = settings.pop("n_clusters", None)
     if ks:
         is_run = ks == list(range(ks[0], ks[-1] + 1))
-        words += [
-            "-k",
-            f"{ks[0]}:{ks[-1]}" if is_run else ",".join(map(str, ks)),
-            "--criterion",
-            model.k_criterion_,
-        ]
+        words += ["-k", f"{ks[0]}:{ks[-1]}" if is_run else ",".join(map(str, ks))]
+        words += ["--criterion", model.k_criterion_]
     elif n_clusters:
         words += ["-k", str(n_clusters)]
     words += [] if seed is None else ["--seed", str(seed)]

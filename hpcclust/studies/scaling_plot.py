@@ -4,6 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hpcclust.io.output import PathLike, draft_of
+from hpcclust.parallel.team import Team
 from hpcclust.studies.scaling import PARTS, Point
 from hpcclust.studies.style import ACCENT, INK, MUTED, UNLABELLED, new_figure
 
@@ -30,6 +32,11 @@ def plot_scaling(points: list[Point], title: str) -> Figure:
     parts.set(xlabel="ranks", ylabel="seconds")
     parts.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1), reverse=True)
     return figure
+
+
+def save_scaling_plot(points: list[Point], title: str, path: PathLike) -> None:
+    with draft_of(path, Team()) as draft:
+        plot_scaling(points, title).savefig(draft, format="png", dpi=130)
 
 
 def _draw_curve(axes: Axes, points: list[Point], values: np.ndarray, ideal: np.ndarray) -> None:

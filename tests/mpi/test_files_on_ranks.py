@@ -4,7 +4,7 @@ import pytest
 from support import assert_same_bits, blobs
 
 import hpcclust as hc
-from hpcclust.data.columns import truth_of
+from hpcclust.data.columns import classes_of
 
 pytestmark = pytest.mark.mpi
 
@@ -32,7 +32,8 @@ def test_columns_and_outputs_ignore_the_rank_count(table, tmp_path, suffix, miss
     data, whole = hc.load(table.with_suffix(suffix), **options), hc.load(table, comm=MPI.COMM_SELF, **options)
     model, reference = (hc.KMeans(4, random_state=0).fit(each) for each in (data, whole))
     assert_same_bits(model, reference, data)
-    np.testing.assert_array_equal(truth_of(data), truth_of(whole)[data.start : data.stop])
+    truth, whole_truth = (classes_of(each, "truth")[0] for each in (data, whole))
+    np.testing.assert_array_equal(truth, whole_truth[data.start : data.stop])
     np.testing.assert_array_equal(model.sample().ids, reference.sample().ids)
 
     model.save(table.with_name("labels.csv"))

@@ -34,10 +34,8 @@ def run(arguments: argparse.Namespace) -> None:
     with team.together():
         model = hc.load_model(arguments.result)
     data = load_input(arguments, like=model)
-    inputs, share = (
-        [arguments.result, *data.description["files"]],
-        LabelShare(team, data.start, data.n_rows, data.source),
-    )
+    inputs = [arguments.result, *data.description["files"]]
+    share = LabelShare(team, data.start, data.n_rows, data.source)
     check_outputs(arguments, team, inputs, share.n_input_rows)
     labels = model.predict(data)
     facts = {

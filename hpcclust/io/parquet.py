@@ -1,4 +1,4 @@
-"""Tables that Arrow reads: Parquet files, and text once it is split into cells."""
+"""Parquet files, read by Arrow."""
 
 import contextlib
 import functools
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from hpcclust.arrays import Array
 from hpcclust.data.source import check_shape
@@ -28,7 +29,7 @@ def _is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in _NUMERIC)
 
 
-def texts_of(values: Any) -> Array:
+def _texts(values: Any) -> Array:
     return pc.fill_null(pc.cast(values, pa.large_string()), "").to_numpy(zero_copy_only=False)
 
 
@@ -42,8 +43,6 @@ class ParquetTable(Table):
     """Reads only the row groups that hold the rows asked for. A list of numbers counts as columns."""
 
     def __init__(self, path: Path) -> None:
-        import pyarrow.parquet as pq
-
         self.title = str(path)
         with self._reading():
             self._file = functools.partial(
@@ -122,7 +121,7 @@ class ParquetTable(Table):
             is_exact = pa.types.is_floating(values.type) or (
                 pa.types.is_integer(values.type) and not values.null_count
             )
-            return values.to_numpy() if is_exact else texts_of(values)
+            return values.to_numpy() if is_exact else _texts(values)
 
     def numbers(self, columns: Sequence[int], start: int, out: Array) -> None:
         if not columns:

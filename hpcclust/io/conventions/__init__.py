@@ -1,0 +1,1 @@
+"""How programs lay a table out in HDF5, one file for each."""
