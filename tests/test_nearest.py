@@ -1,5 +1,7 @@
 """The screening kernels against plain float64 distances."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from support import TESTS, assert_nearest, blobs, plain_lloyd, run_python, squared_distances
 
 import hpcclust as hc
-from hpcclust.engine.nearest import NearestCenters
+from hpcclust.engine.nearest import NearestCenters, nearest_labels
 from hpcclust.kernels.cpu import FEATURES
 
 WIDTHS = [1, 2, 3, 7, 8, 9, 16, 17, 31, 32, 33, 65, 130, 300]
@@ -31,8 +33,14 @@ problems = st.fixed_dictionaries(
         "k": st.sampled_from([1, 2, 5, 16, 17, 70, 300]),
         "dtype": st.sampled_from([np.float32, np.float64]),
         "seed": st.integers(0, 1000),
+        "narrow": st.booleans(),
     }
 )
+
+
+def screened_by(narrow):
+    """Either kernel must be right at any shape."""
+    return mock.patch("hpcclust.engine.nearest._suits_narrow", return_value=narrow)
 
 
 @pytest.mark.parametrize("distortion", DISTORTIONS)
@@ -42,7 +50,9 @@ def test_labels_stay_nearest_as_centres_move(distortion, problem):
     rows = blobs(problem["n_rows"], problem["width"], 5, seed=problem["seed"])
     rows = DISTORTIONS[distortion](rows, random).astype(problem["dtype"])
     centers = rows[random.integers(len(rows), size=problem["k"])].astype(np.float64)
-    nearest = NearestCenters(hc.Dataset.private(rows), centers)
+    with screened_by(problem["narrow"]):
+        nearest = NearestCenters(hc.Dataset.private(rows), centers)
+        assert_nearest(rows, centers, nearest_labels(hc.Dataset.private(rows), centers))
     for pull in (0.5, 1e-2, 1e-7, 1.0, 1e-3, 1e-3):
         assert_nearest(rows, centers, nearest.labels())
         targets = rows[random.integers(len(rows), size=len(centers))]
@@ -50,7 +60,7 @@ def test_labels_stay_nearest_as_centres_move(distortion, problem):
         nearest.move_to(centers)
 
 
-@pytest.mark.parametrize("width", [2, 20, 40])
+@pytest.mark.parametrize("width", [2, 20, 400])
 def test_ties_go_to_the_lowest_centre(width):
     rows = np.random.default_rng(0).integers(3, size=(2000, width)).astype(np.float32)
     centers = np.vstack([rows[:40], rows[:40]])
@@ -58,7 +68,7 @@ def test_ties_go_to_the_lowest_centre(width):
     np.testing.assert_array_equal(labels, squared_distances(rows, centers).argmin(axis=1))
 
 
-@pytest.mark.parametrize("width", [3, 40])
+@pytest.mark.parametrize("width", [3, 5000])
 def test_a_move_without_a_pass_does_not_leave_stale_bounds(width):
     rows = blobs(500, width, 6)
     nearest = NearestCenters(hc.Dataset.private(rows), rows[:6])
@@ -73,7 +83,8 @@ def test_fit_is_plain_lloyd(problem, weighted):
     k = min(problem["k"], 17)
     rows = blobs(problem["n_rows"] + 5 * k, problem["width"], k, 1.0, problem["dtype"], problem["seed"])
     weights = np.random.default_rng(problem["seed"]).exponential(size=len(rows)) if weighted else None
-    model = hc.KMeans(k, init=rows[:k], max_iter=8, tol=0).fit(rows, sample_weight=weights)
+    with screened_by(problem["narrow"]):
+        model = hc.KMeans(k, init=rows[:k], max_iter=8, tol=0).fit(rows, sample_weight=weights)
     assert_nearest(rows, model.cluster_centers_, model.labels_)
     costs = squared_distances(rows, model.cluster_centers_).min(axis=1)
     assert model.inertia_ == pytest.approx(costs @ weights if weighted else costs.sum(), rel=1e-12)
@@ -81,6 +92,19 @@ def test_fit_is_plain_lloyd(problem, weighted):
         np.testing.assert_allclose(
             model.cluster_centers_, expected, atol=1e-6 if rows.itemsize == 4 else 1e-12
         )
+
+
+@pytest.mark.parametrize("narrow", [True, False])
+@pytest.mark.parametrize("row", [0, 70, 199])
+def test_predict_refuses_what_has_no_distance(row, narrow):
+    rows = blobs(200, 5, 3)
+    model = hc.KMeans(3, random_state=0).fit(rows)
+    with screened_by(narrow):
+        assert_nearest(rows * 1e-200, model.cluster_centers_, model.predict(rows * 1e-200))
+        for value, name in [(np.nan, "NaN"), (-np.inf, "infinity"), (1e200, "1e.200")]:
+            rows[row, 0] = value
+            with pytest.raises(hc.InputError, match=f"row {row}, column 0 .* {name}"):
+                model.predict(rows)
 
 
 def narrower_cpus():

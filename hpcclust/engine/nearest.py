@@ -19,11 +19,16 @@ from hpcclust.parallel.threads import PerThread
 
 T = TypeVar("T")
 
-WIDE_FROM = 32  # columns
+
+def _suits_narrow(n_centers: int, width: int, passes_again: bool) -> bool:
+    """Integer products are cheaper, but preparing a row for them pays only with many centres and columns."""
+    most_centers = 8 + 2600 / width if passes_again else 30 + 6500 / width
+    return width < 24 or (n_centers <= most_centers and width <= 4096)
 
 
-def _new_screen(middle: Middle, dtype: np.dtype, centers: Array) -> Screen:
-    screen = (WideScreen if centers.shape[1] >= WIDE_FROM else NarrowScreen)(middle, dtype, len(centers))
+def _new_screen(middle: Middle, dtype: np.dtype, centers: Array, passes_again: bool = False) -> Screen:
+    kind = NarrowScreen if _suits_narrow(*centers.shape, passes_again) else WideScreen
+    screen = kind(middle, dtype, len(centers))
     screen.pack(centers, np.zeros(len(centers), np.float32))
     return screen
 
@@ -56,7 +61,7 @@ class NearestCenters:
     def __init__(self, data: Dataset, centers: Array) -> None:
         self.data = data
         self.centers = np.array(centers, dtype=np.float64, order="C")
-        self._screen = _new_screen(Middle(*data.survey[:2]), data.dtype, self.centers)
+        self._screen = _new_screen(Middle(*data.survey[:2]), data.dtype, self.centers, passes_again=True)
         self._version = 0
         self._row_cycles = _cycles_a_row(*self.centers.shape)
         places = data.block_rows + self._screen.spare_places

@@ -27,7 +27,7 @@ class WideScreen(Screen):
         super().__init__(middle, dtype)
         width = len(middle.origin)
         # The bounds of a row take at most half the memory of the row.
-        most_groups = width * dtype.itemsize // 8
+        most_groups = max(1, width * dtype.itemsize // 8)
         group_shift = (max(-(-n_centers // most_groups), LANES) - 1).bit_length()
         self._group_starts = np.arange(0, n_centers, 1 << group_shift)
         self._packed = WideCenters(

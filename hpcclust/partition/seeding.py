@@ -49,9 +49,11 @@ def _sample(data: Dataset, n_clusters: int, seed: int) -> Dataset:
     if data.n_rows // 16 > SAMPLE_ROWS:  # so much work that no rank should repeat another's
         size = max(size, min(data.n_rows // 16, 1024 * n_clusters))
         return spread_summary(data, size, seed) if size < data.n_rows else data
-    if data.team.size == 1 and data.n_rows <= size and not data.is_weighted:
+    if data.n_rows > 2 * size:
+        return summarize(data, size, seed).dataset()
+    if data.team.size == 1 and not data.is_weighted:
         return data
-    return summarize(data, size, seed).dataset()
+    return summarize(data, data.n_rows, seed).dataset()
 
 
 def _reduced(means: Array, masses: Array, count: int, n_rows: int, seed: int) -> Array:
