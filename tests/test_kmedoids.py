@@ -13,7 +13,7 @@ import hpcclust as hc
 from hpcclust.cli.main import main
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.metrics import Points
-from hpcclust.partition import swap_lists
+from hpcclust.partition import replicated_swaps
 from hpcclust.partition.gains import Assignment
 
 
@@ -69,7 +69,8 @@ def test_an_updated_assignment_equals_a_new_one():
 
 @pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "precomputed"])
 @pytest.mark.parametrize("n_rows_per_medoid", [2, 9])
-def test_many_small_clusters_reach_a_swap_optimum(metric, n_rows_per_medoid):
+def test_many_small_clusters_reach_a_swap_optimum(metric, n_rows_per_medoid, monkeypatch):
+    monkeypatch.setattr(replicated_swaps, "FEW_ROWS", 0)
     rows, weights = np.exp(blobs(450, 3, 4)), np.arange(450) % 7
     matrix = scipy_distances(rows, rows, metric.replace("precomputed", "euclidean"))
     model = hc.KMedoids(450 // n_rows_per_medoid, metric=metric, init="random", random_state=0)
@@ -79,9 +80,10 @@ def test_many_small_clusters_reach_a_swap_optimum(metric, n_rows_per_medoid):
 
 
 def test_sweeps_take_over_when_lists_grow_too_long(monkeypatch):
-    monkeypatch.setattr(swap_lists, "MAX_PAIRS", 25_000)
+    monkeypatch.setattr(replicated_swaps, "FEW_ROWS", 0)
+    monkeypatch.setattr(replicated_swaps, "MAX_PAIRS", 25_000)
     rows = np.r_[blobs(400, 2, 1), 1000 * blobs(100, 2, 1, seed=1)]  # few medoids for many rows
-    assert swap_lists.suits_lists(Dataset.private(rows), "euclidean", 60)
+    assert replicated_swaps.suits_lists(Dataset.private(rows), "euclidean", 60)
     assert_swap_optimum(hc.KMedoids(60, random_state=0).fit(rows), scipy_distances(rows, rows, "euclidean"))
 
 
@@ -95,7 +97,9 @@ def test_wide_rows_reach_an_exact_swap_optimum(metric, init, k):
 
 
 @pytest.mark.parametrize("metric", COMPUTED)
-def test_no_single_swap_improves_the_result(metric):
+@pytest.mark.parametrize("n_replicated", [0, 1 << 22])
+def test_no_single_swap_improves_the_result(metric, n_replicated, monkeypatch):
+    monkeypatch.setattr(replicated_swaps, "MAX_VALUES", n_replicated)
     rows = blobs(400, 5, 6, spread=1.5, dtype=np.float32).round(metric != "hamming") + np.float32(0.01)
     model = hc.KMedoids(7, metric=metric, random_state=0).fit(rows)
     matrix = scipy_distances(rows, rows, metric)
@@ -155,7 +159,7 @@ def test_pam_takes_the_textbook_steps():
 
 
 def test_a_large_matrix_starts_from_a_submatrix():
-    rows, weights = blobs(1100, 2, 6), np.arange(1100) % 3
+    rows, weights = blobs(1600, 2, 6), np.arange(1600) % 3
     matrix = scipy_distances(rows, rows, "euclidean")
     model = hc.KMedoids(4, metric="precomputed", random_state=0).fit(matrix, sample_weight=weights)
     assert_swap_optimum(model, matrix, weights)
@@ -174,7 +178,9 @@ def test_precomputed_predicts_from_distances_to_the_fitted_rows(tmp_path):
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
 @pytest.mark.parametrize("outlier", [1e4, 1e36])
-def test_an_outlier_and_a_far_origin_do_not_blur_the_other_rows(metric, outlier):
+@pytest.mark.parametrize(("limit", "value"), [("FEW_ROWS", 300), ("FEW_ROWS", 0), ("MAX_VALUES", 0)])
+def test_an_outlier_and_a_far_origin_do_not_blur_the_other_rows(metric, outlier, limit, value, monkeypatch):
+    monkeypatch.setattr(replicated_swaps, limit, value)  # all pairs, lists, sweeps
     rows = blobs(300, 12, 3, dtype=np.float32) + np.float32(4096)
     rows[17] = outlier
     model = hc.KMedoids(5, metric=metric, init="random", random_state=0).fit(rows)
@@ -207,7 +213,7 @@ def test_sampling_copes_with_few_rows(n_rows):
 
 @pytest.mark.parametrize("limit", [{"max_iter": 1}, {"time_limit": 1e-9}])
 def test_a_fit_cut_short_claims_no_optimum(limit):
-    rows = blobs(600, 2, 9)
+    rows = blobs(1600, 2, 9)
     model = hc.KMedoids(9, init=np.arange(9), **limit).fit(rows)
     assert not model.converged_ and not model.is_swap_optimum_
     assert model.inertia_ == pytest.approx(

@@ -23,7 +23,7 @@ from hpcclust.kernels.tiles import LANES
 from hpcclust.parallel.team import Team
 from hpcclust.parallel.threads import thread_map
 
-MATRIX_ROWS = range(512, 12_001)  # up to 576 MB, shared by the ranks
+MATRIX_ROWS = range(200, 12_001)  # up to 576 MB, shared by the ranks
 MIN_COLUMNS, MAX_VALUES = 96, 1 << 25  # every rank holds all rows for a moment
 STRIP = 256
 

@@ -18,7 +18,7 @@ from hpcclust.kernels.tiles import HEIGHT
 def add_distance_sums(
     metric: int, panels: Array, others: Array, picks: Array, runs: tuple, stretch: int, sums: Array
 ) -> None:
-    """sums[panel, group, lane]. All panels meet `stretch` others at a time; a run closes where those end."""
+    """sums[group, row]. All panels meet `stretch` others at a time; a run closes where those end."""
     closes, groups = runs
     depth, height = others.shape[1], SINGLE_HEIGHT if others.itemsize == 4 else HEIGHT
     for start in range(0, len(others), stretch):
@@ -37,14 +37,14 @@ def add_distance_sums(
                     if closes[first + place]:
                         for group in groups[first + place]:
                             if group >= 0:
-                                at = (panel * sums.shape[1] + group) * WIDTH
+                                at = group * sums.shape[1] + panel * WIDTH
                                 store(sums, at, load(sums, at, WIDTH) + total)
                         total = splat(0.0, WIDTH)
 
 
 @kernel
 def add_matrix_sums(rows: Array, first_row: int, columns: Array, runs: tuple, sums: Array) -> None:
-    """sums[row, group] from rows of a distance matrix, without its diagonal."""
+    """sums[group, row] from rows of a distance matrix, without its diagonal."""
     closes, groups = runs
     for row in range(len(rows)):
         total = 0.0
@@ -54,5 +54,5 @@ def add_matrix_sums(rows: Array, first_row: int, columns: Array, runs: tuple, su
             if closes[other]:
                 for group in groups[other]:
                     if group >= 0:
-                        sums[row, group] += total
+                        sums[group, row] += total
                 total = 0.0

@@ -110,8 +110,14 @@ def _cost(charges: Charges, row: int, distance: float) -> float:
 
 
 @inlined
+def note_service(service: Service, row: int, label: int, first: float, second: float) -> None:
+    service.removal[service.labels[row]] -= service.costs[row, 1] - service.costs[row, 0]
+    service.removal[label] += second - first
+    service.labels[row], service.costs[row, 0], service.costs[row, 1] = label, first, second
+
+
+@inlined
 def _serve(row: int, by_row: Lists, charges: Charges, service: Service, k: int) -> None:
-    costs, removal = service.costs, service.removal
     label, first, second = k, charges.ceilings[row], charges.ceilings[row]
     for pair in _span(by_row, row):
         slot = service.slots[np.uint32(by_row.others[pair])]
@@ -122,9 +128,7 @@ def _serve(row: int, by_row: Lists, charges: Charges, service: Service, k: int) 
                 min(cost, first),
                 min(max(cost, first), second),
             )
-    removal[service.labels[row]] -= costs[row, 1] - costs[row, 0]
-    removal[label] += second - first
-    service.labels[row], costs[row, 0], costs[row, 1] = label, first, second
+    note_service(service, row, label, first, second)
 
 
 @inlined

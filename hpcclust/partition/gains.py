@@ -33,6 +33,7 @@ from hpcclust.parallel.threads import PerThread
 Grid = tuple[float, float]
 Adder = Callable[[Block, Array, Array], None]  # a block's terms, to a table and the removal losses
 
+LARGEST = np.finfo(float).max  # stands in for an infinite distance, which a weight of 0 would make NaN
 SCREENED_FROM_COLUMNS = 6
 FEW_MOVED = 8  # if less than one in so many medoids moved, most rows keep their two nearest
 
@@ -108,7 +109,7 @@ class Assignment:
         cap, total = 2 * self.objective, ExactSums()
 
         def add(block: Block) -> None:
-            second = np.minimum(self.nearest(block).second, np.finfo(float).max)
+            second = np.minimum(self.nearest(block).second, LARGEST)
             with np.errstate(over="ignore"):
                 total.add(np.minimum(_weighted(block, second), cap))
 

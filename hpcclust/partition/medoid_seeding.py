@@ -11,7 +11,7 @@ from hpcclust.engine.metrics import prepared
 from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.engine.summary import summarize
 from hpcclust.parallel.streams import stream_key
-from hpcclust.partition.swap_lists import suits_lists
+from hpcclust.partition.replicated_swaps import FEW_ROWS, suits_lists
 from hpcclust.partition.swaps import SMALL_ROWS, positive_rows, refine, sample_size, spread_out
 
 MATRIX_SAMPLE_ROWS = 4096  # at most
@@ -21,7 +21,7 @@ def spread_medoids(data: Dataset, metric: str, n_clusters: int, seed: int) -> Ar
     """Collective. The medoids of a sample an eighth the size, found in the same way, down to k-means++."""
     if metric == "precomputed":
         return _in_matrix(data, n_clusters, seed)
-    smallest = max(SMALL_ROWS, 16 * n_clusters)
+    smallest = max(FEW_ROWS, 16 * n_clusters)
     if data.n_rows <= smallest:
         rows, weights, indices = summarize(data, max(SMALL_ROWS, 3 * n_clusters), seed)
         # Repeats stand in for distinct rows that a sample missed: they cost nothing to swap away.
@@ -38,7 +38,7 @@ def spread_medoids(data: Dataset, metric: str, n_clusters: int, seed: int) -> Ar
 def _in_matrix(data: Dataset, n_clusters: int, seed: int) -> Array:
     """The medoids of a random submatrix, from a random start."""
     size = min(max(data.n_rows // 8, 16 * n_clusters), MATRIX_SAMPLE_ROWS)
-    if data.n_rows <= max(1000, 64 * n_clusters) or size < 8 * n_clusters:
+    if data.n_rows <= max(FEW_ROWS, 64 * n_clusters) or size < 8 * n_clusters:
         return random_rows(data, n_clusters, seed)
     seed = stream_key(seed, "sample")
     drawn = positive_rows(data, np.sort(random_rows(data, size, seed)))

@@ -14,7 +14,7 @@ from hpcclust.engine.summary import Summary, spread_summary, summarize
 from hpcclust.parallel.streams import stream_key
 from hpcclust.parallel.team import split_rows
 from hpcclust.partition.gains import Assignment, Gains, is_screened
-from hpcclust.partition.swap_lists import NearPairs, suits_lists
+from hpcclust.partition.replicated_swaps import NearPairs, all_pairs_optimum, suits_all_pairs, suits_lists
 
 MAX_EXACT_ROWS = 50_000
 SMALL_ROWS = 3000  # up to here, sampling saves nothing
@@ -34,7 +34,7 @@ class Refined(NamedTuple):
 
 def batch_size(n_clusters: int, n_columns: int) -> int:
     """Candidates for one Allreduce. Ranks and threads have no say, since batches shape the search."""
-    return int(np.clip((1 << 20) // max(n_clusters, n_columns), 64, 2048))
+    return min(max((1 << 20) // max(n_clusters, n_columns), 64), 2048)
 
 
 def sample_size(n_clusters: int) -> int:
@@ -87,7 +87,7 @@ class Swaps:
     def __init__(self, data: Dataset, metric: str, indices: Array, matrix: Dataset | None = None) -> None:
         self.data, self.metric, self._matrix = data, metric, matrix
         self.current = Assignment(data, Points.of(data, metric, indices))
-        self.batch = batch_size(len(indices), self.current.medoids.rows.shape[1])
+        self.batch = batch_size(len(indices), 0 if matrix else self.current.medoids.rows.shape[1])
         k = len(indices)
         self._n_finalists = max(1, min(max(8, 64 // k), data.n_rows // (16 * k)))  # for each cluster
 
@@ -147,7 +147,9 @@ class Swaps:
     def descend(self, candidates: Points, enough: float = 0.0) -> Gains:
         """Swap while these candidates gain the share `enough`. Returns their gains before, or bounds."""
         few = 4 * len(self.indices) + 16
-        if len(candidates) <= 2 * few or not is_screened(self.metric, self.data.n_columns):
+        if not (
+            self._matrix or (len(candidates) > 2 * few and is_screened(self.metric, self.data.n_columns))
+        ):
             return self._descend_exactly(candidates, few, enough)
         bounds, before = self.current.bounds(candidates, self._matrix), self.objective
         suspects = np.argsort(bounds.best, kind="stable")[: np.count_nonzero(bounds.best < self.bar)]
@@ -197,18 +199,15 @@ class Swaps:
             shortlist.offer(candidates, assignment.bounds(candidates))
         return shortlist.indices
 
-    def listed_round(self, pairs: NearPairs, radii: Array) -> tuple[Array, bool]:
-        """Move to the optimum of the lists if it is better. Returns the next radii, and if it is final."""
-        before = self.objective
-        indices = pairs.optimum(self.indices, before, self.bar)
+    def leap_to(self, indices: Array) -> tuple[Assignment, bool]:
+        """Try a replicated optimum. Returns it, and whether its grid was fine enough to show all gains."""
         if np.array_equal(indices, self.indices):
-            return radii, True
+            return self.current, True
+        before = self.objective
         trial = Assignment(self.data, Points.of(self.data, self.metric, indices), self.current)
         if trial.objective < before:
             self.current = trial
-        wider = pairs.widened(radii, trial)
-        # After a steep fall, the grid was too coarse to show the last gains.
-        return wider, wider is radii and self.objective > before / 4
+        return trial, self.objective > before / 4 or self.objective == 0
 
     def sweep(self, state: State, in_time: Callable[[], bool]) -> Step:
         """Try all rows before state["tried_from"]; the others have been tried on these very medoids.
@@ -257,11 +256,9 @@ def refine(
     is_exact = data.n_rows <= max_exact_rows or metric == "precomputed"
     has_matrix = metric == "precomputed" or matrix is not None
     samples = not is_exact or (data.n_rows > max(SMALL_ROWS, 64 * len(indices)) and not has_matrix)
-    pairs = (
-        NearPairs(data, metric)
-        if is_exact and not matrix and suits_lists(data, metric, len(indices))
-        else None
-    )
+    is_small = is_exact and not matrix and suits_all_pairs(data, metric, len(indices))
+    is_listed = is_exact and not matrix and not is_small and suits_lists(data, metric, len(indices))
+    pairs = NearPairs(data, metric) if is_listed else None
 
     def in_time() -> bool:
         if time_limit is None or stage.seconds() < time_limit:
@@ -271,11 +268,16 @@ def refine(
 
     def step(state: State) -> Step:
         swaps.move_to(state["indices"])
-        if pairs and state["radii"].size:
-            if pairs.cover(state["radii"]):
-                radii, is_final = swaps.listed_round(pairs, state["radii"])
-                state = {**state, "indices": swaps.indices, "radii": radii}
-                return Step(state, {"objective": swaps.objective}, is_final or swaps.objective == 0)
+        if is_small:
+            _, is_final = swaps.leap_to(
+                all_pairs_optimum(data, metric, swaps.indices, swaps.objective, swaps.bar)
+            )
+            return Step({**state, "indices": swaps.indices}, {"objective": swaps.objective}, is_final)
+        if pairs and (radii := state["radii"]).size:
+            if pairs.cover(radii):
+                trial, is_final = swaps.leap_to(pairs.optimum(swaps.indices, swaps.objective, swaps.bar))
+                state = {**state, "indices": swaps.indices, "radii": pairs.widened(radii, trial)}
+                return Step(state, {"objective": swaps.objective}, is_final and state["radii"] is radii)
             state = {**state, "radii": np.empty(0)}
         if not state["sampling"]:
             return swaps.sweep(state, in_time)

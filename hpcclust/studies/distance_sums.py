@@ -9,6 +9,7 @@ from hpcclust.kernels.metrics import SINGLE_HEIGHT, WIDTH
 from hpcclust.kernels.silhouette import add_distance_sums, add_matrix_sums
 
 STRETCH_VALUES = 1 << 15  # of the others, which stay in the L2 cache
+SUMS_AT_ONCE = 1 << 17
 SORTED_RUN = 32  # rows in a run, on average, from which on sorting beats the tiles in one column
 
 
@@ -24,6 +25,7 @@ class DistanceSums:
             read_only(self._placed(others.prepared)),
             in_order(len(others), SINGLE_HEIGHT),
         )
+        self.rows_at_once = round_up(SUMS_AT_ONCE // n_groups + 1, WIDTH)  # whose sums stay in the cache
         self._stretch = round_up(max(1, STRETCH_VALUES // max(1, others.rows.shape[1])), 32)
         closes = np.zeros(len(others) + SINGLE_HEIGHT, np.int8)
         closes[: len(others)] = np.r_[(groups[1:] != groups[:-1]).any(axis=1), True]
@@ -40,10 +42,10 @@ class DistanceSums:
         return rows if self._origin is None else (rows - self._origin).astype(np.float32)
 
     def of(self, rows: Array, first_row: int = 0) -> Array:
-        """sums[row, group]. `first_row` places the rows of a precomputed matrix within it."""
+        """sums[group, row]. `first_row` places the rows of a precomputed matrix within it."""
         others = self._others
         if others.metric == "precomputed":
-            sums = np.zeros((len(rows), self._n_groups))
+            sums = np.zeros((self._n_groups, len(rows)))
             add_matrix_sums(rows, first_row, others.indices, self._runs, sums)
             return sums
         if self._lines:
@@ -51,11 +53,11 @@ class DistanceSums:
             places = rows[order, 0].astype(np.float64)
             for line, groups in self._lines:
                 sums[groups] += line.sums_from(places)
-            return sums.T[order.argsort()]
+            return sums.take(order.argsort(), axis=1)
         panels = as_panels(self._placed(others.facing(rows)))
-        sums = np.zeros((len(panels), self._n_groups, WIDTH))
+        sums = np.zeros((self._n_groups, len(panels) * WIDTH))
         add_distance_sums(others.code, panels, self._rows, self._picks, self._runs, self._stretch, sums)
-        return sums.transpose(0, 2, 1).reshape(-1, self._n_groups)[: len(rows)]
+        return sums[:, : len(rows)]
 
 
 class _Line:

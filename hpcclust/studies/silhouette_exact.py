@@ -79,7 +79,11 @@ def _sums_to(data: Dataset, metric: str, clusters: Array, chosen: range, origin:
     sums = np.zeros((len(chosen), data.n_local))
 
     def add(to_chunk: DistanceSums, block: Block) -> None:
-        sums[:, data.span(block)] += to_chunk.of(block.rows, block.start).T
+        mine, n_rows = sums[:, data.span(block)], to_chunk.rows_at_once
+        for first in range(0, len(block), n_rows):
+            mine[:, first : first + n_rows] += to_chunk.of(
+                block.rows[first : first + n_rows], block.start + first
+            )
 
     step = max(
         MIN_CHUNK_ROWS,

@@ -9,16 +9,15 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
+from hpcclust.engine.distance_matrix import distance_matrix, suits_matrix
 from hpcclust.engine.metrics import Points
 from hpcclust.parallel.streams import row_uniforms, stream_key
 from hpcclust.parallel.team import split_rows
-from hpcclust.parallel.threads import thread_map
 from hpcclust.studies.distance_sums import DistanceSums, widths
 from hpcclust.studies.labelling import Labelling
 
 FOLDS = 10
 FEWEST_ROWS = 40  # of a cluster; smaller ones are taken whole
-TASK_ROWS = 256
 
 
 def _draw(data: Dataset, labelling: Labelling, size: int, seed: int) -> tuple[Array, Array]:
@@ -54,28 +53,38 @@ def sampled_widths(
     left_out = (FOLDS * noise / (FOLDS - 1 + noise))[:, None]
 
     def replicated(by_fold: Array) -> Array:
-        """From sums [..., cluster, fold] to sums [..., cluster, replicate]."""
-        whole = by_fold.sum(axis=-1, keepdims=True)
-        return np.concatenate([whole, whole - left_out * by_fold], axis=-1)
+        """From sums [cluster, fold, row] to sums [cluster, replicate, row]."""
+        whole = sum(by_fold[:, fold, None] for fold in range(FOLDS))  # in one order, for any number of rows
+        return np.concatenate([whole, whole - left_out[:, None] * by_fold], axis=1)
 
-    masses = replicated(np.bincount(groups, minlength=k * FOLDS).reshape(k, FOLDS))
+    masses = replicated(np.bincount(groups, minlength=k * FOLDS).reshape(k, FOLDS, 1))[:, :, 0]
     weights = 1 - left_out[clusters] * (folds[:, None] == np.arange(-1, FOLDS))
-    sample = Points.of(data, metric, indices)
-    to_sample = DistanceSums(sample, groups[:, None], k * FOLDS)
-    share = split_rows(len(sample), data.team.size, data.team.rank)
+    share = split_rows(len(indices), data.team.size, data.team.rank)
+    others = Points.of(data, metric, indices)
+    sample = Dataset.from_local(others.rows[share.start : share.stop], data.team)
+    if suits_matrix(sample, metric):
+        sample = distance_matrix(sample, metric)
+        others = Points.of(sample, "precomputed", np.arange(len(indices)))
+    to_sample = DistanceSums(others, groups[:, None], k * FOLDS)
+    step = to_sample.rows_at_once
 
-    def measure(start: int) -> Array:
-        part = slice(start, min(start + TASK_ROWS, share.stop))
-        sums = replicated(to_sample.of(sample.rows[part]).reshape(-1, k, FOLDS))
-        own = np.arange(len(sums)), clusters[part]
+    def measure(rows: Array, start: int) -> Array:
+        part = slice(start, start + len(rows))
+        sums = replicated(to_sample.of(rows, start).reshape(k, FOLDS, -1))
+        own = clusters[part], slice(None), np.arange(len(rows))
         with np.errstate(invalid="ignore"):
             within = sums[own] / (masses[clusters[part]] - weights[part])
         sums[own] = np.inf
-        return widths(within, (sums / masses).min(axis=1))
+        return widths(within, (sums / masses[:, :, None]).min(axis=0).T)
 
-    mine = np.concatenate([np.empty((0, FOLDS + 1)), *thread_map(measure, share[::TASK_ROWS])])
+    def of_block(block: Block) -> Array:
+        return np.concatenate(
+            [measure(block.rows[i : i + step], block.start + i) for i in range(0, len(block), step)]
+        )
+
+    mine = sample.per_row(of_block, np.float64, FOLDS + 1)
     totals = np.add.reduceat(data.team.concatenate(mine) * weights, np.cumsum(counts) - counts)
-    return totals / masses, len(sample)
+    return totals / masses, len(indices)
 
 
 def jackknife(replicates: Array) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.mpi
     [
         ((3301, 7), {}),
         ((401, 5), {}),
+        ((1601, 5), {"n_clusters": 90}),
         ((701, 100), {}),
         ((9001, 7), {"metric": "cosine", "max_exact_rows": 1000}),
         ((301, 5), {"metric": "manhattan", "algorithm": "pam"}),
@@ -23,17 +24,21 @@ def test_medoids_have_the_same_bits_as_one_process(comm, shape, settings):
     rows, n_rows = blobs(*shape, 7, spread=1.5, dtype=np.float32), shape[0]
     weights = np.random.default_rng(0).lognormal(0, 1, n_rows) * (np.arange(n_rows) % 5 > 0)
     hc.set_threads(1)
-    reference = hc.KMedoids(7, random_state=3, **settings).fit(rows, sample_weight=weights)
+    reference = hc.KMedoids(7, random_state=3).set_params(**settings).fit(rows, sample_weight=weights)
     hc.set_threads(2)
     data = hc.Dataset.from_local(uneven_share(rows, comm))
-    model = hc.KMedoids(7, random_state=3, **settings).fit(data, sample_weight=uneven_share(weights, comm))
+    model = (
+        hc.KMedoids(7, random_state=3)
+        .set_params(**settings)
+        .fit(data, sample_weight=uneven_share(weights, comm))
+    )
     assert_same_bits(model, reference, data)
     np.testing.assert_array_equal(model.medoid_indices_, reference.medoid_indices_)
     assert model.history_["objective"].tobytes() == reference.history_["objective"].tobytes()
 
 
 def test_each_rank_reads_its_own_rows_of_a_matrix(comm, mpi_tmp_path):
-    rows = np.random.default_rng(0).normal(size=(1200, 2)) + np.repeat([0, 20, 40], 400)[:, None]
+    rows = np.random.default_rng(0).normal(size=(1530, 2)) + np.repeat([0, 20, 40], 510)[:, None]
     matrix = pairwise_distances(rows, rows)
     if comm.rank == 0:
         write_hdf5(mpi_tmp_path / "matrix.h5", distances=matrix)
@@ -42,7 +47,7 @@ def test_each_rank_reads_its_own_rows_of_a_matrix(comm, mpi_tmp_path):
     choice, reference = hc.choose_k(estimator, data, [2, 3, 4]), hc.choose_k(estimator, matrix, [2, 3, 4])
     np.testing.assert_equal(choice.table, reference.table)
     assert_same_bits(choice.model, reference.model, data)
-    assert sorted(choice.model.medoid_indices_ // 400) == [0, 1, 2]
+    assert sorted(choice.model.medoid_indices_ // 510) == [0, 1, 2]
 
 
 def test_medoids_with_more_ranks_than_rows():

@@ -1,7 +1,8 @@
-"""Swaps among small clusters, where each row matters to only a few candidates.
+"""Whole descents in one kernel, on a bounded set of pairs that every rank holds.
 
-Every rank lists those pairs and makes the same swaps. A row is charged at most its radius, which can only
-flatter a swap. So if no row's medoid is beyond its radius, an optimum of the lists is a true one.
+Few rows have all their pairs in a matrix. Among small clusters, a row is listed only with the candidates
+inside its radius, and charged at most that radius, which can only flatter a swap. So if no row's medoid is
+beyond its radius, an optimum of the lists is a true one.
 """
 
 from itertools import chain
@@ -11,12 +12,14 @@ import numpy as np
 from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.engine.metrics import Points, as_panels, in_order
+from hpcclust.engine.metrics import Points, as_panels, in_order, pairwise_distances
 from hpcclust.kernels.metrics import WIDTH
 from hpcclust.kernels.swap_lists import Charges, Lists, Service, list_pairs, swap_eagerly, transpose
+from hpcclust.kernels.swap_matrix import BATCH, swap_in_matrix
 from hpcclust.kernels.tiles import HEIGHT
-from hpcclust.partition.gains import Assignment, grid_rounder
+from hpcclust.partition.gains import LARGEST, Assignment, grid_rounder
 
+FEW_ROWS, FEW_CLUSTERS = 1500, 64  # up to here, all pairs
 MAX_PAIRS = 1 << 24  # 24 bytes each, on every rank
 MAX_VALUES = 1 << 22  # of the candidates, which every rank holds
 MAX_CLUSTER_ROWS = 64  # with more on average, dense tables are faster
@@ -24,11 +27,47 @@ CLUSTERS_IN_RADIUS = 4  # on average
 PIECE_PAIRS = 1 << 22  # are tried between two polls for a stop
 
 
+def _fits(data: Dataset, metric: str) -> bool:
+    return metric == "precomputed" or data.n_rows * data.n_columns <= MAX_VALUES
+
+
+def suits_all_pairs(data: Dataset, metric: str, n_clusters: int) -> bool:
+    return data.n_rows <= FEW_ROWS and n_clusters <= FEW_CLUSTERS and _fits(data, metric)
+
+
 def suits_lists(data: Dataset, metric: str, n_clusters: int) -> bool:
-    return (
-        data.n_rows <= MAX_CLUSTER_ROWS * n_clusters
-        and CLUSTERS_IN_RADIUS * data.n_rows**2 <= 0.8 * MAX_PAIRS * n_clusters
-        and (metric == "precomputed" or data.n_rows * data.n_columns <= MAX_VALUES)
+    n_pairs = CLUSTERS_IN_RADIUS * data.n_rows**2 / n_clusters
+    return data.n_rows <= MAX_CLUSTER_ROWS * n_clusters and n_pairs <= 0.8 * MAX_PAIRS and _fits(data, metric)
+
+
+def all_pairs_optimum(data: Dataset, metric: str, indices: Array, objective: float, bar: float) -> Array:
+    """Collective. Medoids that no swap improves, from those at `indices`, which have this `objective`."""
+    (rows, weights), padded = data.take_weighted(np.arange(data.n_rows)), in_order(data.n_rows, BATCH)
+    if metric == "precomputed":
+        costs = rows.take(padded, axis=1).astype(np.float64, copy=False)
+    else:
+        costs = pairwise_distances(rows, rows[padded], metric)
+    charges, barred = (
+        _charges(weights, costs.max(axis=1), objective),
+        np.where(weights[padded] > 0, 0, np.inf),
+    )
+    medoids = indices.copy()
+    swap_in_matrix(costs, charges, barred, bar, _new_service(len(rows), indices, BATCH), medoids)
+    return medoids
+
+
+def _charges(weights: Array, radii: Array, objective: float) -> Charges:
+    with np.errstate(over="ignore"):
+        ceilings = np.minimum(weights * np.minimum(radii, LARGEST), 2 * objective)
+    rounder = grid_rounder(ceilings.sum() + 2 * objective)
+    return Charges(weights, ceilings + rounder - rounder, rounder)
+
+
+def _new_service(n_rows: int, indices: Array, lanes: int) -> Service:
+    removal, slots = np.zeros(round_up(len(indices) + 1, WIDTH)), np.full(n_rows, -1, np.int32)
+    removal[len(indices) :], slots[indices] = np.inf, np.arange(len(indices))
+    return Service(
+        slots, np.zeros(n_rows, np.int32), np.zeros((n_rows, 2)), removal, np.zeros(len(removal) * lanes)
     )
 
 
@@ -102,15 +141,8 @@ class NearPairs:
 
     def optimum(self, indices: Array, objective: float, bar: float) -> Array:
         """Medoids that no listed swap improves, from those at `indices`, which have this `objective`."""
-        n_rows, k, cap = len(self._radii), len(indices), 2 * objective
-        with np.errstate(over="ignore"):
-            ceilings = np.minimum(self._weights * np.minimum(self._radii, np.finfo(float).max), cap)
-        rounder = grid_rounder(ceilings.sum() + cap)
-        removal = np.where(np.arange(round_up(k + 1, WIDTH)) < k, 0, np.inf)
-        slots, labels = np.full(n_rows, -1, np.int32), np.zeros(n_rows, np.int32)
-        slots[indices] = np.arange(k)
-        service = Service(slots, labels, np.zeros((n_rows, 2)), removal, np.zeros_like(removal))
-        medoids, charges = indices.copy(), Charges(self._weights, ceilings + rounder - rounder, rounder)
+        charges, medoids = _charges(self._weights, self._radii, objective), indices.copy()
+        service = _new_service(len(self._radii), indices, 1)
         swap_eagerly(self._by_row, self._by_candidate, charges, bar, service, medoids)
         return medoids
 
