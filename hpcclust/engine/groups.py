@@ -23,6 +23,8 @@ def grouped_sums(data: Dataset, work: Callable[[Block], Array], group_rows: int 
     A group is a Block, without state, of the `group_rows` rows from a multiple of that number on.
     `group_rows` may depend on the data's shape and the settings, but not on ranks or threads.
     """
+    if data.team.size == 1 and data.n_rows <= group_rows and not data.is_streamed:
+        return work(data.block_at(0, data.n_rows))
     subtrees: Subtrees = {}
     waiting: dict[int, list[Piece]] = {}
     lock = threading.Lock()

@@ -101,16 +101,15 @@ def add_pulls(
     picks: Array,
     origin: Array,
     fuzziness: float,
-    panel: Array,
-    pulls: Array,
-    sums: Array,
+    buffers: tuple,
 ) -> float:
     """sums[strip, centre, lane] += pull x (row - origin) over the rows. Returns their objective.
 
     A strip is WIDTH columns. `origin` is padded with -1 to whole strips, so the sums past the last column
-    are the total pulls. Empty `weights` mean 1. `pulls` holds BATCH values for each of `picks`.
+    are the total pulls. Empty `weights` mean 1.
+    `buffers` are a panel, BATCH pulls for each of `picks`, and the sums.
     """
-    objective = 0.0
+    (panel, pulls, sums), objective = buffers, 0.0
     for start in range(0, len(rows), BATCH):
         size, following = min(BATCH, len(rows) - start), (start + BATCH) * rows.shape[1]
         _measure_batch(rows, start, centers, picks, panel, pulls)

@@ -11,6 +11,7 @@ from hpcclust.arrays import Array
 from hpcclust.kernels.draws import uniform
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.metrics import HAMMING, WIDTH, finished, raw_tile
+from hpcclust.kernels.plus_plus import draw_row
 from hpcclust.kernels.simd import fma, lane_sum, load, minimum, splat, store, where
 from hpcclust.kernels.tiles import HEIGHT
 
@@ -71,15 +72,7 @@ def _draw_trials(weights: Array, nearest: Array, cap: float, key: int, running: 
         )
         running[panel] = total
     for trial in range(TRIALS):
-        target, panel, last = uniform(key, trial) * total, 0, len(running) - 1
-        while panel < last:
-            middle = (panel + last) // 2
-            panel, last = (middle + 1, last) if running[middle] < target else (panel, middle)
-        reached, trials[trial] = running[panel - 1] if panel else 0.0, panel * WIDTH
-        for row in range(panel * WIDTH, (panel + 1) * WIDTH):
-            if weights[row] * nearest[row] > 0 and reached <= target:
-                trials[trial] = row
-            reached += weights[row] * min(nearest[row], cap)
+        trials[trial] = draw_row(weights, nearest, cap, running, uniform(key, trial))
 
 
 @kernel

@@ -16,6 +16,7 @@ _MANTISSA_BITS, _BIAS = 52, 1023
 # Adding 2^52 to a small whole number leaves that number in the low bits.
 _SHIFTER, _SHIFTER_BITS = 2.0**_MANTISSA_BITS, (_BIAS + _MANTISSA_BITS) << _MANTISSA_BITS
 _EXP2_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(12, -1, -1))
+_ROUGH_EXP2_SERIES = _EXP2_SERIES[-8:]
 _ATANH_SERIES = tuple(2 / math.log(2) / n for n in range(19, 0, -2))
 
 
@@ -61,6 +62,13 @@ def exp2(x: Vec) -> Vec:
     """2^x for x up to 1000. Below LEAST_EXPONENT it is 0."""
     whole = rounded(maximum(x, LEAST_EXPONENT))
     return where(x < LEAST_EXPONENT, 0.0, _polynomial(x - whole, _EXP2_SERIES) * _two_to(whole))
+
+
+@inlined
+def rough_exp2(x: Vec) -> Vec:
+    """2^x to the precision of float32, for x from LEAST_EXPONENT to 1000."""
+    whole = rounded(x)
+    return _polynomial(x - whole, _ROUGH_EXP2_SERIES) * _two_to(whole)
 
 
 @inlined

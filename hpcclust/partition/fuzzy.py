@@ -48,12 +48,16 @@ class FuzzyMeans:
     def __call__(self, centers: Array) -> Update:
         """Collective."""
         centers, origin, (n_centers, width) = prepared(centers, "sqeuclidean"), self._origin, centers.shape
-        shape = len(origin) // WIDTH, len(self._picks), WIDTH
+        picks, fuzziness, shape = (
+            self._picks,
+            self._fuzziness,
+            (len(origin) // WIDTH, len(self._picks), WIDTH),
+        )
 
         def pull(group: Block) -> Array:
             totals = aligned_zeros((math.prod(shape) + 1,), np.float64)
-            settings, sums = (self._picks, origin, self._fuzziness), totals[:-1].reshape(shape)
-            totals[-1] = add_pulls(group.rows, group.weights, centers, *settings, *self._scratch.get(), sums)
+            buffers = *self._scratch.get(), totals[:-1].reshape(shape)
+            totals[-1] = add_pulls(group.rows, group.weights, centers, picks, origin, fuzziness, buffers)
             return totals
 
         totals = grouped_sums(self._data, pull, self._group_rows)

@@ -87,12 +87,12 @@ class KernelKMeans(Clusterer):
         count, n_axes = self._count_landmarks(spectral), max(LEAST_AXES, 2 * n_clusters)
         if spectral and data.n_columns > 4 * n_axes:
             self.axes_ = stage.once("axes", lambda _: leading_axes(data, n_axes, seed)._asdict())
-        space = self._space(data)
+        space, area = self._space(data), self.axes_["unit"] ** 2 if hasattr(self, "axes_") else 1
+        gamma = self.gamma and self.gamma * area
         self.embedding_ = stage.once(
-            "embedding",
-            lambda _: learn_embedding(space, n_clusters, count, self.gamma, spectral, seed)._asdict(),
+            "embedding", lambda _: learn_embedding(space, n_clusters, count, gamma, spectral, seed)._asdict()
         )
-        self.gamma_, features = self.embedding_["gamma"], self._features(space)
+        self.gamma_, features = self.gamma or self.embedding_["gamma"] / area, self._features(space)
         if count_distinct(features, n_clusters) < n_clusters:
             raise InputError(f"with gamma={self.gamma_:g} the kernel cannot tell {n_clusters} clusters apart")
         means = KMeans(
@@ -119,9 +119,8 @@ class KernelKMeans(Clusterer):
 
     def _features(self, space: Dataset) -> Dataset:
         embedding = Embedding(**self.embedding_)
-        # Features of unit length lose nothing of use in single precision.
-        dtype = np.float32 if embedding.spectral else np.float64
-        return space.derived(lambda block: embedding.of(block.rows), len(embedding.projection), dtype)
+        projection = embedding.projection
+        return space.derived(lambda block: embedding.of(block.rows), len(projection), projection.dtype)
 
     def _labeller(self, data: Dataset) -> Labeller:
         features = self._features(self._space(data))

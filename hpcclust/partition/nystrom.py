@@ -7,14 +7,16 @@ import numpy as np
 from scipy.linalg import eigh, eigvalsh
 
 from hpcclust.arrays import Array, aligned_zeros
+from hpcclust.data.block import read_only
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.driver import unwatched
 from hpcclust.engine.metrics import in_order, pairwise_distances, prepared
-from hpcclust.engine.plus_plus import plus_plus
+from hpcclust.engine.plus_plus import rough_plus_plus
 from hpcclust.engine.summary import summarize
 from hpcclust.kernels.embedding import EmbeddingScratch, embed_rows
 from hpcclust.kernels.metrics import WIDTH
-from hpcclust.parallel.streams import generator
+from hpcclust.kernels.tiles import LANES
+from hpcclust.parallel.streams import stream_key
 from hpcclust.partition.lloyd import Lloyd
 from hpcclust.partition.serial_blas import on_root_thread
 
@@ -39,14 +41,21 @@ class Embedding(NamedTuple):
     spectral: bool
 
     def of(self, rows: Array) -> Array:
-        picks, features = in_order(len(self.landmarks)), np.empty((len(rows), len(self.projection)))
-        projection = np.zeros((len(self.projection), len(picks)))
-        projection[:, : len(self.landmarks)] = self.projection
-        sizes = rows.shape[1], len(picks), 1
-        scratch = EmbeddingScratch(*(aligned_zeros((size * WIDTH,), np.float64) for size in sizes))
-        rows, landmarks = prepared(rows, "sqeuclidean"), prepared(self.landmarks, "sqeuclidean")
-        embed_rows(rows, landmarks, picks, projection, self.gamma, self.spectral, scratch, features)
-        return prepared(features, "cosine") if self.spectral else features
+        """The features, in the projection's type. Spectral ones have unit length."""
+        picks, dtype = (in_order(len(self.landmarks)), in_order(len(self.projection))), self.projection.dtype
+        scratch = EmbeddingScratch(
+            aligned_zeros((rows.shape[1], WIDTH), np.float64),
+            aligned_zeros((len(picks[0]) + 1, LANES), np.float64),
+            *(aligned_zeros((len(each), LANES), dtype) for each in picks),
+        )
+        tables = (
+            prepared(rows, "sqeuclidean"),
+            prepared(self.landmarks, "sqeuclidean"),
+            read_only(self.projection),
+        )
+        features = np.empty((len(rows), len(self.projection)), dtype)
+        embed_rows(*tables, picks, self.gamma, self.spectral, scratch, features)
+        return features
 
 
 def learn_embedding(
@@ -69,9 +78,8 @@ def learn_embedding(
 
 def _landmarks(sample: Dataset, count: int, seed: int) -> tuple[Array, Array]:
     """Centres of small k-means clusters, which lie evenly and away from the noise, and their masses."""
-    chosen = generator(seed, "landmarks").permutation(sample.n_rows)[: SEEDING_ROWS_PER_LANDMARK * count]
-    rows, weights = sample.take_weighted(chosen)
-    lloyd = Lloyd(sample, rows[plus_plus(rows, weights, count, seed)].astype(np.float64))
+    few = summarize(sample, SEEDING_ROWS_PER_LANDMARK * count, stream_key(seed, "landmarks"))
+    lloyd = Lloyd(sample, few.rows[rough_plus_plus(few.rows, few.weights, sample.survey, count, seed)])
     lloyd.nearest.move_to(lloyd.run(unwatched(sample.team), SETTLING_STEPS, 0).centers)
     means, masses = lloyd.nearest.means()
     return means[masses > 0], masses[masses > 0]
@@ -105,7 +113,9 @@ def _spectral_features(
 ) -> tuple[Array, float]:
     """The leading eigenvectors of the degree-normalised kernel, at the width that sets them apart most."""
     if len(shares) <= n_clusters:
-        return np.eye(len(shares)), gamma or 1 / squares.min(where=squares > 0, initial=squares.max() or 1)
+        return np.eye(len(shares), dtype=np.float32), gamma or 1 / squares.min(
+            where=squares > 0, initial=squares.max() or 1
+        )
     gamma = gamma or _clearest_gamma(squares, shares, n_clusters)
     normalised, scales, _ = _normalised_kernel(squares, shares, gamma)
     return scales * _top_pairs(normalised, n_clusters)[1], gamma

@@ -41,6 +41,18 @@ def test_same_bits_as_one_process_with_uneven_and_empty_shares(name, comm):
     np.testing.assert_array_equal(model.predict(data), reference.predict(ROWS)[mine])
 
 
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [(hc.KernelKMeans(n_landmarks=40, **SHORT), (700, 140)), (hc.FuzzyCMeans(**SHORT), (66_000, 2))],
+)
+def test_same_bits_by_way_of_axes_or_a_sample(model, shape):
+    rows = blobs(*shape, 4)
+    hc.set_threads(1)
+    reference, data = clone(model).fit(rows), hc.scatter(rows)
+    hc.set_threads(2)
+    assert_same_bits(clone(model).fit(data), reference, data)
+
+
 def test_a_bad_known_label_on_one_rank_is_raised_on_all():
     data = hc.scatter(ROWS[:3])
     with pytest.raises(hc.InputError, match="row 2 has the known label 5"):
