@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 
 import h5py
 import numpy as np
@@ -149,3 +150,24 @@ def test_a_file_held_by_a_writer_is_refused(points):
                 hc.load("points.h5")
         finally:
             writer.kill()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["convert a.csv b.csv", "generate b.csv", "report r.h5 -o b.csv", "fit a.csv -k 2 --centers b.xlsx"],
+)
+def test_an_output_named_as_another_format_is_refused(tmp_path, monkeypatch, capsys, command):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.csv", "b.csv"):
+        (tmp_path / name).write_text("x\n1\n2\n")
+    assert main(command.split()) == 2
+    assert "should end in" in capsys.readouterr().err
+    assert (tmp_path / "b.csv").read_text() == "x\n1\n2\n"
+
+
+def test_a_reader_that_leaves_early_is_no_error(tmp_path, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        monkeypatch.setattr("sys.stdout", pipe)
+        assert main(["generate", str(tmp_path / "points.h5"), "-n", "10"]) == 0

@@ -2,6 +2,7 @@
 
 import json
 import numbers
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -16,7 +17,10 @@ def speaks() -> bool:
 def say(text: str) -> None:
     if speaks():
         encoding = sys.stdout.encoding or "utf-8"  # a batch job's locale may lack the letters of a name
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        try:
+            print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        except BrokenPipeError:  # a reader such as `head` has had enough, but files may yet be written
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def note(text: str) -> None:

@@ -30,8 +30,8 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 def check_outputs(arguments: argparse.Namespace, team: Team, inputs: Sequence[str], n_rows: int = 0) -> None:
     """Collective. Refuse, before any work, what could not be saved."""
-    from hpcclust.io.csv_output import text_separator
-    from hpcclust.io.output import check_output
+    from hpcclust.io.csv_output import TABLE_ENDINGS, text_separator
+    from hpcclust.io.output import check_ending, check_output
 
     paths = [*arguments.output, *filter(None, [getattr(arguments, "centers", None)])]
     if len(set(map(os.path.realpath, paths))) < len(paths):
@@ -40,6 +40,8 @@ def check_outputs(arguments: argparse.Namespace, team: Team, inputs: Sequence[st
         is_labels = path in arguments.output
         if is_labels:
             text_separator(path)
+        else:
+            check_ending(path, TABLE_ENDINGS, "a table")
         check_output(path, team, inputs, size=4 * n_rows * is_labels)
 
 

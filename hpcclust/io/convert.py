@@ -22,7 +22,7 @@ from hpcclust.errors import InputError
 from hpcclust.io import plain_text
 from hpcclust.io.hdf5 import Sink
 from hpcclust.io.load import format_of, open_table
-from hpcclust.io.output import PathLike, draft_of
+from hpcclust.io.output import HDF5, PathLike, check_ending, draft_of
 from hpcclust.io.parts import expand_paths
 from hpcclust.io.table_writer import Piece, Plan, TableWriter, spellings_among
 from hpcclust.io.text import TextReader, TextTable
@@ -51,6 +51,7 @@ def convert(
     team = team_for(comm)
     with team.together():
         given = Options(dataset, **options)
+        check_ending(output, HDF5, "the converted file, which comes last,")
     paths = team.on_root(lambda: expand_paths(path))
     with draft_of(output, team, paths) as draft:
         return team.on_root(lambda: _convert(paths, draft, given))

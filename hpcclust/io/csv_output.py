@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from hpcclust.arrays import Array
-from hpcclust.errors import InputError
 from hpcclust.io.labels import LabelShare
-from hpcclust.io.output import PathLike, draft_of
+from hpcclust.io.output import HDF5, PathLike, check_ending, draft_of
 from hpcclust.parallel.team import Team
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
-UNWRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".npz", ".json", ".txt", ".gz", ".html")
+TABLE_ENDINGS = (".csv", ".txt")
 FORMULA_START = r"^(\s*[=+\-@]|[\t\r\n])"
 PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
@@ -38,6 +37,7 @@ def write_csv(
 ) -> None:
     """Collective if given a team. Rank 0 writes a small table, which gets its name only when whole."""
     team = team or Team()
+    check_ending(path, TABLE_ENDINGS, "a table")
     with draft_of(path, team, inputs) as draft, team.together():
         if team.rank == 0:
             with draft.open("w", encoding="utf-8", newline="") as file:
@@ -46,14 +46,8 @@ def write_csv(
 
 def text_separator(path: PathLike) -> str | None:
     """The separator that an output's name asks for, or None for HDF5."""
-    name = Path(Path(path).name.lower())
-    if separator := SEPARATORS.get(Path(name.name.removesuffix(".gz")).suffix):
-        return separator
-    if name.suffix in UNWRITTEN:
-        raise InputError(
-            f"cannot write {path}: labels are saved as HDF5 (.h5), or as .csv or .tsv, also with .gz"
-        )
-    return None
+    check_ending(path, (*HDF5, ".csv", ".tsv", ".csv.gz", ".tsv.gz"), "a result")
+    return SEPARATORS.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
 
 
 def write_label_text(path: PathLike, labels: Array, share: LabelShare, inputs: list[str]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from hpcclust.data.source import check_shape
 from hpcclust.errors import InputError
 from hpcclust.io.formats import GENERATED, stamp_format
-from hpcclust.io.output import PathLike, draft_of
+from hpcclust.io.output import HDF5, PathLike, check_ending, draft_of
 from hpcclust.io.parallel_hdf5 import parallel_hdf5
 from hpcclust.parallel.streams import generator
 from hpcclust.parallel.team import split_rows
@@ -38,6 +38,7 @@ def generate(
         raise InputError(f"cannot make {n_clusters} clusters of {n_rows} rows and {n_columns} columns")
     if not 0 <= spread < 1e30:
         raise InputError(f"the spread must be from 0 to 1e30, not {spread}")
+    check_ending(path, HDF5, "generated data")
     check_shape(n_rows, n_columns)
     centers = generator(seed, "centers").normal(0, spread, (n_clusters, n_columns)).astype(dtype)
     piece_rows = max(1, PIECE_VALUES // n_columns)

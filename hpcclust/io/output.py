@@ -20,6 +20,15 @@ from hpcclust.parallel.team import Team
 
 PathLike = str | os.PathLike[str]
 ABANDONED_SECONDS = 24 * 3600
+HDF5 = (".h5", ".hdf5")
+ENDINGS = {*HDF5, *".csv .tsv .txt .gz .xlsx .xls .ods .parquet .npy .npz .json .html .htm .pdf .png".split()}
+
+
+def check_ending(path: PathLike, endings: tuple[str, ...], what: str) -> None:
+    """Refuse a name that promises another format. It may well be that of an input, by a slip."""
+    name = Path(path).name.lower()
+    if Path(name).suffix in ENDINGS and not name.endswith(endings):
+        raise InputError(f"cannot write {path}: the name of {what} should end in {' or '.join(endings)}")
 
 
 def check_output(path: PathLike, team: Team, inputs: Iterable[PathLike] = (), size: int = 0) -> None:

@@ -97,7 +97,7 @@ def write_result(
 def read_result(path: PathLike) -> tuple[str, dict[str, Any], dict[str, Any], LabelShare]:
     """The method's name, its parameters, its fitted attributes, and the ids that go with its labels."""
     if Path(path).suffix.lower() in SEPARATORS:
-        raise InputError(f"{path} holds labels at most, and no model: save the fit with -o result.h5")
+        raise InputError(f"{path} holds no model: name the file that `fit -o result.h5` wrote")
     with open_hdf5(Path(path)) as file:
         require_format(file, RESULT)
         model, labels = read_tree(file["model"]), _mapped(path, file["labels"])

@@ -15,7 +15,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from hpcclust.engine.estimator import load_model
-from hpcclust.io.output import PathLike, draft_of
+from hpcclust.io.output import PathLike, check_ending, draft_of
 from hpcclust.registry import method_name, resolve
 from hpcclust.studies import cluster_plots, run_plots
 from hpcclust.studies.hints import column_hints
@@ -41,6 +41,7 @@ def report(result: Any, path: PathLike = "report.html", X: Any = None) -> None:
 
     It shows the model's own sample of rows, or one of X. Collective for a model fitted on a Dataset.
     """
+    check_ending(path, (".html", ".htm"), "a report")
     is_stored = isinstance(result, str | os.PathLike)
     model = load_model(result) if is_stored else result
     portrait = Portrait(model, X)

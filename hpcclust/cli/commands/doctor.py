@@ -54,7 +54,7 @@ def _library() -> str:
     try:
         return library_name()
     except hc.InputError as error:
-        return f"{error} (one process works without)"
+        return f"{error}. One process works without"
 
 
 def _cache() -> str:
