@@ -15,13 +15,11 @@ from hpcclust.engine.metrics import SQUARED_METRICS, NearestTwo, Points, as_pane
 from hpcclust.kernels.screen import REACH, ROUNDOFF, TRUSTED
 from hpcclust.kernels.swaps import (
     CHUNK,
-    LEVEL_BITS,
     SLACK,
     Scratch,
     Screen,
     add_matrix_terms,
     add_swap_terms,
-    keep_neighbours,
     measure_gaps,
     pair_up,
     read_table,
@@ -170,29 +168,6 @@ class Assignment:
             add_swap_terms(medoids.code, *rows, grid, (panels, gaps), screen, scratch.get(), table, removal)
 
         return add, np.argsort(order)
-
-    def neighbours(self, count: int, key: int) -> Array:
-        """About `count` rows around the medoids: the very nearest, and ever sparser ones further out."""
-        k = len(self.medoids)
-        n_levels = max(1, math.ceil(math.log2(self.data.n_rows / count) / LEVEL_BITS))
-        shape = (k, n_levels, -(-count // (k * n_levels)))
-
-        def new_lists() -> tuple[Array, Array]:
-            return np.full(shape, np.inf), np.full(shape, -1)
-
-        def merged(lists: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-            distances, rows = (np.concatenate(field, axis=2) for field in zip(*lists, strict=True))
-            order = np.lexsort((rows, distances))[:, :, : shape[2]]
-            return np.take_along_axis(distances, order, 2), np.take_along_axis(rows, order, 2)
-
-        kept = PerThread(new_lists)
-        self.data.map(
-            lambda block: keep_neighbours(
-                tuple(self.nearest(block)), block.weights, key, block.start, *kept.get()
-            )
-        )
-        rows = self.data.team.combine(merged(list(kept) or [new_lists()]), merged)[1]
-        return rows[rows >= 0]
 
 
 def grid_rounder(total: float) -> float:

@@ -1,5 +1,6 @@
 """k-medoids."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from hpcclust.parallel.streams import stream_key
 from hpcclust.partition.medoid_seeding import spread_medoids
 from hpcclust.partition.medoids import MedoidRule, require_apart
 from hpcclust.partition.pam import best_swaps, build
-from hpcclust.partition.swaps import MAX_EXACT_ROWS, TOLERANCE, Refined, positive_rows, refine
+from hpcclust.partition.refining import MAX_EXACT_ROWS, TOLERANCE, refine
+from hpcclust.partition.swaps import Refined, positive_rows
 
 
 class KMedoids(MedoidRule):
@@ -158,7 +160,7 @@ class KMedoids(MedoidRule):
         require_distinct(data, self.n_clusters)
         n_runs = 1 if self._start_name() in ("given", "build") else self.n_init
         has_matrix = self.algorithm != "pam" and not self._samples(data) and suits_matrix(data, self.metric)
-        matrix = distance_matrix(data, self.metric) if has_matrix else None
+        matrix = functools.cache(lambda: distance_matrix(data, self.metric) if has_matrix else None)
 
         def run_once(best: State) -> Step:
             number = best["runs"]
@@ -166,10 +168,10 @@ class KMedoids(MedoidRule):
                 stage.child(f"run {number + 1}" if n_runs > 1 else "k-medoids"),
                 stream_key(seed, number),
             )
-            start = run.once("seeding", lambda seeding: self._start(data, matrix, seeding, run_seed))
+            start = run.once("seeding", lambda seeding: self._start(data, matrix(), seeding, run_seed))
             # The clock of `run` includes its seeding, but not the runs before it.
             seconds = self.time_limit and self.time_limit - best["seconds"]
-            found = self._descend(data, matrix, start, run, run_seed, seconds)._asdict()
+            found = self._descend(data, matrix(), start, run, run_seed, seconds)._asdict()
             spent = best["seconds"] + run.seconds() if self.time_limit else 0.0
             best = found if found["objective"] < best["objective"] else best
             state = {**best, "runs": number + 1, "seconds": spent}

@@ -11,8 +11,10 @@ from hpcclust.engine.metrics import prepared
 from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.engine.summary import summarize
 from hpcclust.parallel.streams import stream_key
+from hpcclust.partition.refining import refine
 from hpcclust.partition.replicated_swaps import FEW_ROWS, suits_lists
-from hpcclust.partition.swaps import SMALL_ROWS, positive_rows, refine, sample_size, spread_out
+from hpcclust.partition.sampled_swaps import SMALL_ROWS, sample_size, spread_out
+from hpcclust.partition.swaps import positive_rows
 
 MATRIX_SAMPLE_ROWS = 4096  # at most
 

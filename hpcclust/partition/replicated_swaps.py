@@ -12,12 +12,13 @@ import numpy as np
 from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.engine.metrics import Points, as_panels, in_order, pairwise_distances
+from hpcclust.engine.metrics import Points, as_panels, in_order, pairwise_distances, prepared
 from hpcclust.kernels.metrics import WIDTH
 from hpcclust.kernels.swap_lists import Charges, Lists, Service, list_pairs, swap_eagerly, transpose
 from hpcclust.kernels.swap_matrix import BATCH, swap_in_matrix
 from hpcclust.kernels.tiles import HEIGHT
 from hpcclust.partition.gains import LARGEST, Assignment, grid_rounder
+from hpcclust.partition.swaps import Swaps
 
 FEW_ROWS, FEW_CLUSTERS = 1500, 64  # up to here, all pairs
 MAX_PAIRS = 1 << 24  # 24 bytes each, on every rank
@@ -40,19 +41,18 @@ def suits_lists(data: Dataset, metric: str, n_clusters: int) -> bool:
     return data.n_rows <= MAX_CLUSTER_ROWS * n_clusters and n_pairs <= 0.8 * MAX_PAIRS and _fits(data, metric)
 
 
-def all_pairs_optimum(data: Dataset, metric: str, indices: Array, objective: float, bar: float) -> Array:
-    """Collective. Medoids that no swap improves, from those at `indices`, which have this `objective`."""
+def all_pairs_optimum(swaps: Swaps) -> Array:
+    """Collective. From the current medoids to ones that no swap improves."""
+    data, metric, indices = swaps.data, swaps.metric, swaps.indices
     (rows, weights), padded = data.take_weighted(np.arange(data.n_rows)), in_order(data.n_rows, BATCH)
     if metric == "precomputed":
         costs = rows.take(padded, axis=1).astype(np.float64, copy=False)
     else:
         costs = pairwise_distances(rows, rows[padded], metric)
-    charges, barred = (
-        _charges(weights, costs.max(axis=1), objective),
-        np.where(weights[padded] > 0, 0, np.inf),
-    )
+    charges = _charges(weights, costs.max(axis=1), swaps.objective)
+    barred = np.where(weights[padded] > 0, 0, np.inf)
     medoids = indices.copy()
-    swap_in_matrix(costs, charges, barred, bar, _new_service(len(rows), indices, BATCH), medoids)
+    swap_in_matrix(costs, charges, barred, swaps.bar, _new_service(len(rows), indices, BATCH), medoids)
     return medoids
 
 
@@ -83,7 +83,7 @@ class NearPairs:
         self._by_row = self._by_candidate = _new_lists(data.n_rows, 0)
 
     def widened(self, radii: Array | None, assignment: Assignment) -> Array:
-        """Radii that reach each row's medoid; `radii` itself if they all do.
+        """Radii that reach each row's medoid.
 
         A new radius is the second least distance to a share of the medoids.
         """
@@ -97,16 +97,12 @@ class NearPairs:
                 mine[short] = some.nearest_two(block.rows[short]).second
             return mine
 
-        wider = self._data.team.concatenate(self._data.per_row(measure, np.float64, cost=some.cycles_per_row))
-        return radii if radii is not None and np.array_equal(radii, wider) else wider
+        return self._data.team.concatenate(self._data.per_row(measure, np.float64, cost=some.cycles_per_row))
 
     def cover(self, radii: Array) -> bool:
         """List the pairs inside these radii. False if they are too many."""
-        team, changed, step = (
-            self._data.team,
-            radii != self._radii,
-            round_up(PIECE_PAIRS // len(radii), HEIGHT),
-        )
+        team, changed = self._data.team, radii != self._radii
+        step = round_up(PIECE_PAIRS // len(radii), HEIGHT)
         starts, stops = self._by_row[:2]
         n_kept, counts = int((stops - starts)[~changed].sum()), [0]
 
@@ -123,37 +119,30 @@ class NearPairs:
         parts = list(chain(*self._data.map(search, self._everyone.cycles_per_row)))
         if (n_pairs := n_kept + team.total(sum(counts))) > MAX_PAIRS:
             return False
-        self._by_candidate = _new_lists(len(radii), n_pairs)
-        self._by_row, self._radii = (
-            _replaced(self._by_row, changed, list(chain(*team.allgather(parts)))),
-            radii,
-        )
-        parts.clear()
+        self._by_candidate, self._radii = _new_lists(len(radii), n_pairs), radii
+        self._by_row = _replaced(self._by_row, changed, list(chain(*team.allgather(parts))))
+        parts.clear()  # before the second set of lists takes up memory
         transpose(self._by_row, self._by_candidate)
         return True
 
     def _lists_of(self, rows: Array, radii: Array) -> Lists:
         everyone = self._everyone
         found = _new_lists(len(rows), len(rows) * (len(everyone) + 1))
-        facing, picks = everyone.facing(rows), in_order(len(rows))
+        facing, picks = prepared(rows, everyone.metric), in_order(len(rows))
         count = list_pairs(everyone.code, facing, picks, radii, self._panels, np.empty(WIDTH + HEIGHT), found)
         return found._replace(others=found.others[:count].copy(), distances=found.distances[:count].copy())
 
-    def optimum(self, indices: Array, objective: float, bar: float) -> Array:
-        """Medoids that no listed swap improves, from those at `indices`, which have this `objective`."""
-        charges, medoids = _charges(self._weights, self._radii, objective), indices.copy()
-        service = _new_service(len(self._radii), indices, 1)
-        swap_eagerly(self._by_row, self._by_candidate, charges, bar, service, medoids)
+    def optimum(self, swaps: Swaps) -> Array:
+        """From the current medoids to ones that no listed swap improves."""
+        charges, medoids = _charges(self._weights, self._radii, swaps.objective), swaps.indices.copy()
+        service = _new_service(len(self._radii), medoids, 1)
+        swap_eagerly(self._by_row, self._by_candidate, charges, swaps.bar, service, medoids)
         return medoids
 
 
 def _new_lists(n_items: int, n_pairs: int) -> Lists:
-    return Lists(
-        np.zeros(n_items, np.int64),
-        np.zeros(n_items, np.int64),
-        np.empty(n_pairs, np.int32),
-        np.empty(n_pairs),
-    )
+    starts, stops = np.zeros((2, n_items), np.int64)
+    return Lists(starts, stops, np.empty(n_pairs, np.int32), np.empty(n_pairs))
 
 
 def _replaced(lists: Lists, changed: Array, parts: list[Lists]) -> Lists:

@@ -20,7 +20,7 @@ from hpcclust.parallel.streams import row_uniforms, stream_key
 from hpcclust.parallel.threads import thread_count
 from hpcclust.partition.gains import medoid_objective
 from hpcclust.partition.medoids import require_apart
-from hpcclust.partition.swaps import MAX_EXACT_ROWS, refine
+from hpcclust.partition.refining import MAX_EXACT_ROWS, refine
 from hpcclust.swarm.medoids.objective import MedoidObjective
 from hpcclust.swarm.objective import Refined
 from hpcclust.swarm.search import Search
