@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
+from stops import assert_same_fit, count_polls, resumed_fit, stop_fit
 from support import assert_same_bits, blobs, write_hdf5
 from test_metrics import COMPUTED, scipy_distances
 
@@ -77,6 +79,13 @@ def test_many_small_clusters_reach_a_swap_optimum(metric, n_rows_per_medoid, mon
     model.fit(matrix if metric == "precomputed" else rows, sample_weight=weights)
     assert_swap_optimum(model, matrix, weights)
     assert (np.diff(model.history_["objective"]) <= 0).all()
+
+
+def test_lists_without_a_radius_hold_only_real_rows(monkeypatch):
+    monkeypatch.setattr(replicated_swaps, "FEW_ROWS", 0)
+    rows = blobs(61, 9, 2).round()
+    model = hc.KMedoids(2, metric="hamming", init="random", random_state=0).fit(rows)
+    assert_swap_optimum(model, scipy_distances(rows, rows, "hamming"))
 
 
 def test_sweeps_take_over_when_lists_grow_too_long(monkeypatch):
@@ -231,6 +240,17 @@ def test_streaming_changes_no_bit(tmp_path, shape):
     score = hc.silhouette_score(data, model.labels_)
     assert data.is_streamed and score == hc.silhouette_score(rows, model.labels_)
     assert_same_bits(model, reference, data)
+
+
+@pytest.mark.parametrize(
+    ("shape", "k"), [((1600, 3), 100), ((3100, 7), 5), ((300, 100), 5)], ids=["lists", "sweeps", "wide"]
+)
+def test_every_kind_of_step_resumes_to_the_same_bits(tmp_path, shape, k):
+    rows, reference = blobs(*shape, 7, spread=1), hc.KMedoids(k, random_state=0)
+    polls = count_polls(lambda: reference.fit(rows))
+    for poll in (polls // 2, polls * 3 // 4):
+        stop_fit(clone(reference), rows, tmp_path / f"{poll}.h5", poll)
+        assert_same_fit(resumed_fit(clone(reference), rows, tmp_path / f"{poll}.h5"), reference)
 
 
 def test_as_many_clusters_as_distinct_rows():

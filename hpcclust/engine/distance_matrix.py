@@ -8,6 +8,7 @@ from hpcclust.arrays import Array, aligned_zeros
 from hpcclust.data.block import read_only
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.memory import spare_memory
+from hpcclust.data.survey import middle_of, probe_numbers
 from hpcclust.engine.metrics import METRICS, SQUARED_METRICS, as_panels, in_order, prepared
 from hpcclust.kernels.products import (
     BAND,
@@ -61,8 +62,7 @@ def distance_matrix(data: Dataset, metric: str) -> Dataset:
 def _centered(rows: Array, metric: str) -> Centered:
     rows = prepared(rows, metric) if metric == "cosine" else read_only(rows)
     n_rows, width = rows.shape
-    probes = rows[:: n_rows // 32]
-    origin = np.sort(probes, axis=0)[None, len(probes) // 2].astype(np.float64)
+    origin = middle_of(rows[probe_numbers(n_rows)], 1.0).origin[None]
     n_slabs = -(-width // SLAB_COLUMNS)
     slabs = aligned_zeros((n_slabs, n_rows, -(-width // n_slabs)), np.float32)
     norms = np.zeros(n_rows + LANES, np.float32)

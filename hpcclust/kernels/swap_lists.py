@@ -50,18 +50,18 @@ def _append(found: Lists, row: int, candidate: int, distance: float, is_near: bo
 def list_pairs(
     metric: int, rows: Array, picks: Array, radii: Array, panels: Array, spare: Array, found: Lists
 ) -> int:
-    """The candidates inside each row's radius. Returns their number. `found` has room for all, and more.
+    """The candidates inside each row's radius. Returns their number.
 
-    Spare lanes of the panels are NaN. With PRECOMPUTED, `rows` are already the distances.
+    `found` has room for one pair more in each row than there are candidates. With PRECOMPUTED, `rows` are already the distances.
     """
     starts, stops, others, distances = found
-    count, depth, bars = 0, rows.shape[1], spare[WIDTH:]
+    count, depth, bars, n_candidates = 0, rows.shape[1], spare[WIDTH:], len(others) // len(rows) - 1
     for first in range(0, len(rows), HEIGHT):
         last = min(first + HEIGHT, len(rows))
         for place in range(HEIGHT):
             bars[place] = raw_bar(metric, radii[first + place], depth) if first + place < last else -1.0
         for row in range(first, last):  # each row of a tile fills a stretch of its own
-            starts[row] = stops[row] = count + (row - first) * (len(others) // len(rows))
+            starts[row] = stops[row] = count + (row - first) * (n_candidates + 1)
             for candidate in range(depth if metric == PRECOMPUTED else 0):
                 _append(found, row, candidate, rows[row, candidate], rows[row, candidate] < radii[row])
         for panel in range(0 if metric == PRECOMPUTED else len(panels)):
@@ -72,7 +72,8 @@ def list_pairs(
                     store(spare, 0, finished(metric, tile[place], depth))
                 while near:
                     lane, near = np.uint32(lowest_bit(near)), near & (near - 1)
-                    _append(found, row, panel * WIDTH + lane, spare[lane], spare[lane] < radii[row])
+                    is_near = spare[lane] < radii[row] and panel * WIDTH + lane < n_candidates
+                    _append(found, row, panel * WIDTH + lane, spare[lane], is_near)
         for row in range(first, last):
             pairs, starts[row] = _span(found, row), count
             for pair in pairs:

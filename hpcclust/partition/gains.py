@@ -10,6 +10,7 @@ import numpy as np
 from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
+from hpcclust.data.survey import middle_of
 from hpcclust.engine.distance_matrix import relative_error
 from hpcclust.engine.metrics import SQUARED_METRICS, NearestTwo, Points, as_panels, in_order
 from hpcclust.kernels.screen import REACH, ROUNDOFF, TRUSTED
@@ -187,10 +188,8 @@ def _screen(metric: str, candidates: Array, slack: float) -> Screen:
         return Screen(
             np.empty(0), 1.0, 0.0, np.empty((1, 0, LANES), np.float32), np.empty(0, np.float32), 0.0
         )
-    probes = candidates[:: len(candidates) // LANES]
-    origin = np.sort(probes, axis=0)[LANES // 2]
-    spread = np.sort(np.abs(probes - origin).max(axis=1))[LANES // 2]
-    scale, error = 1 / float(np.clip(spread or 1, 1e-100, 1e100)), 1.1 * (width + 16) * ROUNDOFF
+    origin, spread = middle_of(candidates[:: len(candidates) // LANES], 1.0)
+    scale, error = 1 / min(max(spread, 1e-100), 1e100), 1.1 * (width + 16) * ROUNDOFF
     placed = np.clip((candidates - origin) * scale, -REACH, REACH)
     norms = np.einsum("ij,ij->i", placed, placed)
     norms = np.where(norms < TRUSTED, norms * (1 - error), np.nan).astype(np.float32)

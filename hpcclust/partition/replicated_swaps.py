@@ -77,7 +77,6 @@ class NearPairs:
     def __init__(self, data: Dataset, metric: str) -> None:
         self._data, self._everyone = data, Points.of(data, metric, np.arange(data.n_rows))
         self._panels = as_panels(self._everyone.prepared)
-        self._panels[-1, :, (data.n_rows - 1) % WIDTH + 1 :] = np.nan
         self._weights = data.team.concatenate(data.per_row(Block.row_weights, np.float64))
         self._radii = np.zeros(data.n_rows)
         self._by_row = self._by_candidate = _new_lists(data.n_rows, 0)
