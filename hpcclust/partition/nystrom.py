@@ -4,7 +4,8 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, eigvalsh
+from scipy.linalg import eigh, eigvalsh_tridiagonal
+from scipy.linalg.lapack import ssytrd
 
 from hpcclust.arrays import Array, aligned_zeros
 from hpcclust.data.block import read_only
@@ -48,13 +49,11 @@ class Embedding(NamedTuple):
             aligned_zeros((len(picks[0]) + 1, LANES), np.float64),
             *(aligned_zeros((len(each), LANES), dtype) for each in picks),
         )
-        tables = (
-            prepared(rows, "sqeuclidean"),
-            prepared(self.landmarks, "sqeuclidean"),
-            read_only(self.projection),
-        )
+        rows, landmarks = prepared(rows, "sqeuclidean"), prepared(self.landmarks, "sqeuclidean")
         features = np.empty((len(rows), len(self.projection)), dtype)
-        embed_rows(*tables, picks, self.gamma, self.spectral, scratch, features)
+        embed_rows(
+            rows, landmarks, read_only(self.projection), picks, self.gamma, self.spectral, scratch, features
+        )
         return features
 
 
@@ -79,6 +78,9 @@ def learn_embedding(
 def _landmarks(sample: Dataset, count: int, seed: int) -> tuple[Array, Array]:
     """Centres of small k-means clusters, which lie evenly and away from the noise, and their masses."""
     few = summarize(sample, SEEDING_ROWS_PER_LANDMARK * count, stream_key(seed, "landmarks"))
+    if sample.n_rows <= count:
+        rows, places = np.unique(few.rows, axis=0, return_inverse=True)
+        return rows.astype(np.float64), np.bincount(places.ravel(), few.weights)
     lloyd = Lloyd(sample, few.rows[rough_plus_plus(few.rows, few.weights, sample.survey, count, seed)])
     lloyd.nearest.move_to(lloyd.run(unwatched(sample.team), SETTLING_STEPS, 0).centers)
     means, masses = lloyd.nearest.means()
@@ -95,8 +97,9 @@ def _typical_square(squares: Array, shares: Array) -> float:
 
 
 def _top_pairs(matrix: Array, count: int) -> tuple[Array, Array]:
-    """The largest eigenvalues, descending, and their vectors."""
-    values, vectors = eigh(matrix, subset_by_index=(max(0, len(matrix) - count), len(matrix) - 1))
+    """The largest eigenvalues, descending, and their vectors. Spoils the matrix."""
+    wanted = max(0, len(matrix) - count), len(matrix) - 1
+    values, vectors = eigh(matrix.T, lower=False, overwrite_a=True, subset_by_index=wanted)
     return values[::-1], vectors[:, ::-1]
 
 
@@ -113,9 +116,8 @@ def _spectral_features(
 ) -> tuple[Array, float]:
     """The leading eigenvectors of the degree-normalised kernel, at the width that sets them apart most."""
     if len(shares) <= n_clusters:
-        return np.eye(len(shares), dtype=np.float32), gamma or 1 / squares.min(
-            where=squares > 0, initial=squares.max() or 1
-        )
+        closest = squares.min(where=squares > 0, initial=squares.max() or 1)
+        return np.eye(len(shares), dtype=np.float32), gamma or 1 / closest
     gamma = gamma or _clearest_gamma(squares, shares, n_clusters)
     normalised, scales, _ = _normalised_kernel(squares, shares, gamma)
     return scales * _top_pairs(normalised, n_clusters)[1], gamma
@@ -154,8 +156,10 @@ def _clearest_gamma(squares: Array, shares: Array, n_clusters: int) -> float:
         # Too narrow a kernel sets dense cores apart by cutting all other rows loose, which must not count.
         if loose_share > MAX_LOOSE_SHARE:
             return BACKGROUND, 0.0
+        # These two steps take a third less time than `eigvalsh`.
+        _, diagonal, beside, _, _ = ssytrd(normalised.T, lwork=16 * size, overwrite_a=True)
         pair = size - n_clusters - 1, size - n_clusters
-        beyond, last = 1 - eigvalsh(normalised.T, subset_by_index=pair, overwrite_a=True, check_finite=False)
+        beyond, last = 1 - eigvalsh_tridiagonal(diagonal, beside, "i", pair, check_finite=False)
         return max(last, BACKGROUND), beyond
 
     def gap(narrow: int, wide: int) -> float:
