@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.linalg import LinAlgError, eigh
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 from support import blobs, squared_distances
@@ -57,6 +58,17 @@ def test_shapes_are_found_among_many_columns(tmp_path):
     assert adjusted_rand_score(truth[40:], labels[40:]) > 0.99
     fixed = hc.KernelKMeans(2, gamma=model.gamma_, random_state=0).fit(rows[:600])
     np.testing.assert_array_equal(fixed.labels_, model.labels_)
+
+
+def test_a_failure_of_the_fast_eigensolver_changes_nothing(monkeypatch):
+    def fragile(matrix, **options):
+        if "subset_by_index" in options:
+            raise LinAlgError("Internal Error.")
+        return eigh(matrix, **options)
+
+    rows, truth = make_moons(300, noise=0.05, random_state=0)
+    monkeypatch.setattr("hpcclust.partition.nystrom.eigh", fragile)
+    assert adjusted_rand_score(truth, hc.KernelKMeans(2, random_state=0).fit_predict(rows)) == 1
 
 
 def test_more_clusters_than_landmarks():

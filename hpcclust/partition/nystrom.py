@@ -1,10 +1,11 @@
 """Nystrom's method: eigenvectors of the Gaussian kernel on a few landmarks, extended to all rows."""
 
+import contextlib
 import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, eigvalsh_tridiagonal
+from scipy.linalg import LinAlgError, eigh, eigvalsh_tridiagonal
 from scipy.linalg.lapack import ssytrd
 
 from hpcclust.arrays import Array, aligned_zeros
@@ -97,10 +98,14 @@ def _typical_square(squares: Array, shares: Array) -> float:
 
 
 def _top_pairs(matrix: Array, count: int) -> tuple[Array, Array]:
-    """The largest eigenvalues, descending, and their vectors. Spoils the matrix."""
+    """The largest eigenvalues, descending, and their vectors."""
     wanted = max(0, len(matrix) - count), len(matrix) - 1
-    values, vectors = eigh(matrix.T, lower=False, overwrite_a=True, subset_by_index=wanted)
-    return values[::-1], vectors[:, ::-1]
+    with contextlib.suppress(LinAlgError):  # LAPACK's solver for a subset can fail on many equal values
+        values, vectors = eigh(matrix.T, lower=False, subset_by_index=wanted)
+        if len(values) == len(matrix) - wanted[0]:
+            return values[::-1], vectors[:, ::-1]
+    values, vectors = eigh(matrix, driver="evd")
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
 def _kernel_features(squares: Array, shares: Array, n_clusters: int, gamma: float) -> tuple[Array, float]:
