@@ -16,7 +16,7 @@ from hpcclust.kernels.ants.heaps import Ants, Yard, build_heaps
 from hpcclust.kernels.ants.torus import EMPTY
 from hpcclust.partition.fuzzy import FuzzyMeans
 from hpcclust.partition.leaps import descent, starting_at
-from hpcclust.partition.lloyd import Descent, Lloyd
+from hpcclust.partition.lloyd import Lloyd
 
 N_ANTS = 30
 ITEMS_PER_ANT = 4  # at least, or most heaps would be in the air, where no ant can add to them
@@ -120,19 +120,16 @@ class AntClass(AntClusterer):
     ) -> tuple[Array, bool]:
         """The heaps after a descent from their means, and whether it converged."""
         points = habitat.points[takes_part]
-        descent = self._descend(
-            Dataset.private(points, habitat.weights[takes_part]), habitat.means(heaps)[0], max_iter
-        )
-        labels = np.full(habitat.size, LOOSE)
-        labels[takes_part] = _numbered(nearest_prototypes(points, descent.centers), least_items=1)
-        return labels, descent.converged
-
-    def _descend(self, data: Dataset, centers: Array, max_iter: int) -> Descent:
+        data, centers = Dataset.private(points, habitat.weights[takes_part]), habitat.means(heaps)[0]
         if self.refine == "fuzzy":
             update, start = FuzzyMeans(data, len(centers), FUZZINESS), starting_at(centers, leaps=False)
-            found = descent(update, start, unwatched(data.team), max_iter, TOLERANCE)
-            return Descent(found.state["centers"], *found[1:])
-        return Lloyd(data, centers).run(unwatched(data.team), max_iter, TOLERANCE)
+            state, _, converged, _ = descent(update, start, unwatched(data.team), max_iter, TOLERANCE)
+            centers = state["centers"]
+        else:
+            centers, _, converged, _ = Lloyd(data, centers).run(unwatched(data.team), max_iter, TOLERANCE)
+        labels = np.full(habitat.size, LOOSE)
+        labels[takes_part] = _numbered(nearest_prototypes(points, centers), least_items=1)
+        return labels, converged
 
 
 def _numbered(cells: Array, least_items: int) -> Array:

@@ -195,9 +195,5 @@ class AntClusterer(Clusterer):
         return habitat.points[members != LOOSE], members[members != LOOSE]
 
     def _labeller(self, data: Dataset) -> Labeller:
-        units, prototypes, labels = (
-            Units(self.origin_, self.column_scales_),
-            self.prototypes_,
-            self.prototype_labels_,
-        )
-        return lambda block: labels[nearest_prototypes(units.express(block.rows), prototypes)]
+        units, labels = Units(self.origin_, self.column_scales_), self.prototype_labels_
+        return lambda block: labels[nearest_prototypes(units.express(block.rows), self.prototypes_)]

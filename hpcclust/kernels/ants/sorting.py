@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.kernels.ants.dice import chance, one_of
-from hpcclust.kernels.ants.torus import EMPTY, ahead, around, free_cell_near, shifted
+from hpcclust.kernels.ants.torus import EMPTY, ahead, around, coordinates, free_cell_near, shifted
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.simd import absolute, lane_sum, load, maximum, minimum, splat, where
 
@@ -33,11 +33,11 @@ def _likeness(distances: Array, item: int, alpha: float, spots: Array, cell: int
     Wide windows have more cells than there are items, so this runs over the items' coordinates, `spots`.
     """
     side, radius = window
-    stride = spots.shape[1]
+    (column, row), stride = coordinates(cell, side), spots.shape[1]
     total = splat(np.float32(0), LANES)
     for first in range(0, stride, LANES):
-        across = absolute(load(spots, first, LANES) - cell % side)
-        down = absolute(load(spots, stride + first, LANES) - cell // side)
+        across = absolute(load(spots, first, LANES) - column)
+        down = absolute(load(spots, stride + first, LANES) - row)
         across, down = minimum(across, absolute(across - side)), minimum(down, absolute(down - side))
         likeness = maximum(load(distances, item * stride + first, LANES) * (-1 / alpha) + 1, -1)
         total += where(maximum(across, down) <= radius, likeness, 0)
@@ -47,7 +47,7 @@ def _likeness(distances: Array, item: int, alpha: float, spots: Array, cell: int
 @inlined
 def _count_strangers(distances: Array, item: int, alpha: float, grid: Array, cell: int, side: int) -> int:
     count, corner = 0, shifted(cell, -ELBOW_ROOM, -ELBOW_ROOM, side)
-    top, left = corner // side, corner % side
+    left, top = coordinates(corner, side)
     for row in range(top, top + 2 * ELBOW_ROOM + 1):
         start = (row - side * (row >= side)) * side
         for column in range(left, left + 2 * ELBOW_ROOM + 1):
@@ -123,7 +123,7 @@ def sort_adaptively(
         grid[origin] = EMPTY
         cell = cells[item] = _cell_to_drop_on(distances, item, alpha, grid, goal, side, dice)
         grid[cell] = item
-        spots[0, item], spots[1, item] = cell % side, cell // side
+        spots[0, item], spots[1, item] = coordinates(cell, side)
 
 
 @inlined

@@ -32,7 +32,7 @@ class Mixture(NamedTuple):
 class Prototypes(Geometry):
     """Centres hold means and modes. Of equally common categories the lowest code is the mode."""
 
-    metric = "mixed"
+    metric = "mixed"  # which `between` lacks: only trimming and supervision need that
 
     def __init__(self, mixture: Mixture, data: Dataset, n_clusters: int) -> None:
         super().__init__(data, n_clusters)

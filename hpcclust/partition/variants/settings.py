@@ -77,20 +77,15 @@ def fit(model: Any, known: Any, data: Dataset, stage: Stage, seed: int) -> Label
 
 def labeller(model: Any, data: Dataset) -> Labeller:
     """The nearest centre, or -1 beyond the cost at which the fit trimmed."""
-    space, state = (
-        _space(model, data),
-        at_centers(model.cluster_centers_, getattr(model, "outlier_cost_", np.inf)),
-    )
+    space = _space(model, data)
+    state = at_centers(model.cluster_centers_, getattr(model, "outlier_cost_", np.inf))
     labels = _variant(model, 0).assign(space, state).labels
     return labels if space is data else stored_labels(data, space.per_row(labels, np.int32))
 
 
 def objective(model: Any, data: Dataset) -> float:
-    return (
-        _variant(model, model.trim)
-        .assign(_space(model, data), at_centers(model.cluster_centers_))
-        .objective()
-    )
+    variant = _variant(model, model.trim)
+    return variant.assign(_space(model, data), at_centers(model.cluster_centers_)).objective()
 
 
 def distances(model: Any, data: Dataset) -> Array:
