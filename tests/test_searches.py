@@ -15,6 +15,7 @@ from hpcclust.cli.main import main
 from hpcclust.partition.lloyd import Lloyd
 from hpcclust.swarm.hybrid.ants import FAINTEST, STRONGEST, Ants
 from hpcclust.swarm.hybrid.centers import matched
+from hpcclust.swarm.means import patchwork
 from hpcclust.swarm.means import problem as kmeans_problem
 from hpcclust.swarm.means.objective import KMeansObjective
 from hpcclust.swarm.search import Found
@@ -67,10 +68,10 @@ def test_medoids_against_enumeration(search):
 def test_its_own_operator_makes_it_better(search):
     rows = np.random.default_rng(0).random((1500, 2))
     with_it, without = (
-        sum(search(80, max_iter=5, ablate=ablate, random_state=seed).fit(rows).inertia_ for seed in (0, 1))
+        sum(search(160, max_iter=5, ablate=ablate, random_state=seed).fit(rows).inertia_ for seed in (0, 1))
         for ablate in (False, True)
     )
-    assert with_it < min(without, 2 * hc.KMeans(80, n_init=10, random_state=0).fit(rows).inertia_)
+    assert with_it < min(without, 2 * hc.KMeans(160, n_init=10, random_state=0).fit(rows).inertia_)
 
 
 def test_trails_mark_new_sites_and_stay_within_their_limits():
@@ -168,6 +169,38 @@ def test_a_time_limit_cuts_all_but_one_descent():
     assert np.isfinite(timed.history_["islands"]).sum() == timed.n_iter_ == 1
     repeated = hc.AntColony(9, n_islands=500, max_iter=1, random_state=0).fit(IRIS)
     np.testing.assert_array_equal(timed.cluster_centers_, repeated.cluster_centers_)
+
+
+@each_search
+def test_values_on_a_sketch_are_true_ones(search):
+    rows, weights = blobs(4000, 3, 9, spread=1), np.arange(4000) % 3 + 0.5
+    for n_generations in 2, 6:  # within the opening, and past it
+        model = search(5, n_islands=2, max_iter=n_generations, random_state=0).fit(
+            rows, sample_weight=weights
+        )
+        assert_consistent(model, rows, weights)
+        excess = model.history_["objective"][-1] / model.inertia_ - 1
+        assert 1e-4 < excess < 0.1 if n_generations == 2 else abs(excess) < 1e-6
+    assert model.inertia_ <= hc.KMeans(5, n_init=5, random_state=0).fit(rows, sample_weight=weights).inertia_
+
+
+@each_search
+def test_many_clusters_are_searched_in_patches(search, monkeypatch):
+    monkeypatch.setattr(patchwork, "GROWTH", 1)
+    rows, weights = blobs(1200, 2, 9), np.arange(1200) % 3 + 0.5
+    model = search(300, n_islands=1, max_iter=4, random_state=0).fit(rows, sample_weight=weights)
+    assert_consistent(model, rows, weights)
+    assert model.history_["objective"][-1] == pytest.approx(model.inertia_, rel=1e-3)
+    assert model.inertia_ < hc.KMeans(300, random_state=0).fit(rows, sample_weight=weights).inertia_
+
+
+@pytest.mark.parametrize(("n_rows", "n_clusters"), [(4000, 5), (1200, 300), (300, 300)])
+@pytest.mark.parametrize("budget", [1, 2, 7, 300])
+def test_sketches_and_patches_keep_a_budget(n_rows, n_clusters, budget):
+    rows = blobs(n_rows, 2, 9)
+    model = hc.AntColony(n_clusters, max_evals=budget, random_state=0).fit(rows)
+    assert model.n_evals_ <= budget
+    assert_consistent(model, rows)
 
 
 def test_a_sample_with_fewer_distinct_rows_than_clusters(monkeypatch):

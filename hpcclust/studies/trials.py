@@ -11,12 +11,12 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.data.sample import label_counts
 from hpcclust.engine.driver import State, working_clock
 from hpcclust.engine.estimator import Clusterer
+from hpcclust.engine.labelled import LabelSums
 from hpcclust.engine.nearest import NearestCenters, row_costs
 from hpcclust.parallel.streams import stream_key
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.registry import method_name
 from hpcclust.studies.agreement import Classes, agreement
-from hpcclust.studies.scores import label_means
 
 SQUARES = "kmeans"
 
@@ -171,8 +171,9 @@ def _restart(estimator: Clusterer, contest: Contest, seed: int, restarts: bool) 
 
 def sum_of_squares(data: Dataset, labels: Array, n_clusters: int) -> float:
     """Collective. The k-means objective of any labels. A row labelled -1 counts at its nearest mean."""
-    means, masses = label_means(data, n_clusters, lambda block: labels[data.span(block)])
-    total = ExactSums()
+    sums, total = LabelSums(data, n_clusters), ExactSums()
+    data.map(lambda block: sums.add(block, labels[data.span(block)]))
+    means, masses = sums.means()
 
     def measure(block: Block, fallback: Array) -> None:
         mine = labels[data.span(block)]

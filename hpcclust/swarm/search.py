@@ -1,6 +1,7 @@
 """What the island driver asks of a search, which knows neither ranks nor migration routes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.random import Generator
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import State
+
+PATIENCE = 20  # generations
 
 
 class Found(NamedTuple):
@@ -30,7 +33,7 @@ class Search:
     threaded = True  # whether a rank may do several tasks at once
     opens_alone = False  # whether the first generation, which no time limit can cut, is just its first task
     # For an estimator without a budget: the most generations, and the most without a gain.
-    usual_stops: tuple[int | None, int | None] = None, 20
+    usual_stops: tuple[int | None, int | None] = None, PATIENCE
 
     def start(self, random: Generator) -> State:
         """An island before its first generation. Nothing may be evaluated here."""
@@ -63,3 +66,27 @@ class Search:
         solutions, values = island["solutions"].copy(), island["values"].copy()
         solutions[worst], values[worst] = solution, value
         return {**island, "solutions": solutions, "values": values}
+
+
+@dataclass
+class Relay(Search):
+    """Another search, for a subclass to do its work in a different way."""
+
+    search: Search
+
+    def __post_init__(self) -> None:
+        self.opens_alone = self.search.opens_alone
+
+    def start(self, random: Generator) -> State:
+        return self.search.start(random)
+
+    def plan(self, island: State, generation: int, random: Generator) -> Sequence[Any]:
+        return self.search.plan(island, generation, random)
+
+    def absorb(
+        self, island: State, tasks: Sequence[Any], found: Sequence[Found], generation: int, random: Generator
+    ) -> State:
+        return self.search.absorb(island, tasks, found, generation, random)
+
+    def welcome(self, island: State, solution: Array, value: float) -> State:
+        return self.search.welcome(island, solution, value)

@@ -41,6 +41,12 @@ def test_same_bits_through_a_sample(monkeypatch):
     assert_like_one_process(model, blobs(5003, 4, 30, spread=1, dtype=np.float32))
 
 
+@pytest.mark.parametrize(("n_clusters", "n_generations"), [(4, 5), (260, 2)])
+def test_same_bits_through_a_sketch_and_in_patches(n_clusters, n_generations):
+    model = hc.GravitationalSearch(n_clusters, n_islands=2, max_iter=n_generations, random_state=1)
+    assert_like_one_process(model, blobs(1201, 3, 30, spread=1, dtype=np.float32), threads=2)
+
+
 def test_a_timed_run_is_repeated_from_its_generations():
     model = hc.AntColony(25, time_limit=0.1, random_state=2)
     assert_like_one_process(model, ROWS, time_limit=lambda _: None, max_iter=lambda timed: timed.n_iter_)

@@ -47,7 +47,7 @@ class Population(Search):
             self.search_nearby(walk, random)
         else:
             walk = self.move(island, task, allowance, random)
-        return Found(walk.solution[None], np.array([walk.value]), walk.n_evals)
+        return outcome(walk)
 
     def search_nearby(self, walk: Walk, random: Generator) -> None:
         """Spend the rest of a task on moving single centres."""
@@ -70,6 +70,10 @@ class Population(Search):
             return island
         after = super().welcome(island, solution, value)
         return island if after is island else ranked(after)
+
+
+def outcome(walk: Walk) -> Found:
+    return Found(walk.solution[None], np.array([walk.value]), walk.n_evals)
 
 
 def starts_afresh(island: State, turn: Turn) -> bool:

@@ -17,10 +17,12 @@ FLOAT32_SPAN = 1e4  # the extent of the data, in cluster radii, up to which floa
 FLOAT32_RANGE = 1e12  # within this factor of 1, squares and products of two stay normal numbers
 
 
-def as_points(rows: Array, weights: Array, n_clusters: int) -> Points:
+def as_points(rows: Array, weights: Array, n_clusters: int, residuals: Array | None) -> Points:
+    """`residuals` lead from the centres of some clustering to their rows, if one is known."""
     rows, weights = np.array(rows, np.float64, order="C"), np.array(weights, np.float64)
     pilot = rows[:: 1 + len(rows) // max(PILOT_ROWS, 3 * n_clusters)]
-    origin, residuals = np.median(pilot, axis=0), _residuals(pilot, n_clusters)
+    residuals = _residuals(pilot, n_clusters) if residuals is None else residuals
+    origin, residuals = np.median(pilot, axis=0), residuals[residuals.any(axis=1)]
     offsets = rows - origin
     coarse = offsets.astype(_coarse_type(offsets, weights, residuals))
     return Points(rows, weights, origin, coarse, as_stripes(coarse, coarse.dtype), _reach(residuals))
@@ -38,8 +40,7 @@ def as_stripes(rows: Array, dtype: Any) -> Array:
 def _residuals(pilot: Array, n_clusters: int) -> Array:
     """From the centres of a rough clustering to the other rows."""
     centers = pilot[plus_plus(pilot, np.ones(len(pilot)), max(1, min(n_clusters, len(pilot) // 2)), 0)]
-    residuals = pilot - centers[cdist(pilot, centers).argmin(axis=1)]
-    return residuals[residuals.any(axis=1)]
+    return pilot - centers[cdist(pilot, centers).argmin(axis=1)]
 
 
 def _coarse_type(offsets: Array, weights: Array, residuals: Array) -> Any:

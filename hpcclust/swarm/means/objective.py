@@ -1,5 +1,8 @@
 """The k-means objective of the searches. A centre is a float64 point."""
 
+import functools
+import math
+
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial.distance import cdist
@@ -18,25 +21,35 @@ from hpcclust.swarm.means.arrays import as_points, as_stripes, new_trials
 # Work is counted in rough CPU cycles. A task does TASK_WORK, within these numbers of passes over all rows.
 TASK_WORK = 6_000_000
 FEWEST_PASSES, MOST_PASSES = 8, 50
+SURPLUSES = 0, 0.5, 1  # of seeds; merging them away gives better starts, but ones that are more alike
 CALL_WORK = 100_000  # of the Python around an attempt
 UNDISTURBED = 0.01  # a centre that would move less than this, in squared radii, is left to the descent
 
 
 class KMeansObjective:
-    def __init__(self, rows: Array, weights: Array, n_clusters: int) -> None:
-        self.n_clusters = n_clusters
-        self._points = points = as_points(rows, weights, n_clusters)
-        self._trials = PerThread(lambda: new_trials(points, n_clusters))
-        one_pass = len(rows) * (130 + round_up(n_clusters, STRIPE) // STRIPE * (8 + 2 * rows.shape[1]))
-        self._quota = min(max(TASK_WORK, FEWEST_PASSES * one_pass), MOST_PASSES * one_pass)
-        self._seeding = TRIALS, 2 * one_pass  # in passes and in work
+    """Its arrays are built when it is first walked. `residuals` are as for `as_points`."""
+
+    def __init__(self, rows: Array, weights: Array, n_clusters: int, residuals: Array | None = None) -> None:
+        self.n_clusters, self._rows, self._weights = n_clusters, rows, weights
+        points = functools.cache(lambda: as_points(rows, weights, n_clusters, residuals))
+        self._trials = PerThread(lambda: new_trials(points(), n_clusters))
+        self._pass_work = work = len(rows) * (
+            130 + round_up(n_clusters, STRIPE) // STRIPE * (8 + 2 * rows.shape[1])
+        )
+        self._quota = min(max(TASK_WORK, FEWEST_PASSES * work), MOST_PASSES * work)
 
     def start(self, allowance: int, random: Generator) -> "KMeansWalk":
-        rows, weights = self._points.rows, self._points.weights
-        if allowance <= 2 * TRIALS:
-            return self.walk(random.choice(rows, self.n_clusters, replace=False), allowance)
-        seeds = np.resize(plus_plus(rows, weights, self.n_clusters, kernel_key(random)), self.n_clusters)
-        return KMeansWalk(self._trials.get(), rows[seeds], allowance, self._quota, self._seeding)
+        rows, k = self._rows, self.n_clusters
+        if allowance <= 3 * TRIALS:
+            return self.walk(random.choice(rows, k, replace=False), allowance)
+        growth = 1 + random.choice(SURPLUSES)
+        seeds = rows[plus_plus(rows, self._weights, math.ceil(growth * k), kernel_key(random))]
+        seeding = int(growth * TRIALS), int(growth * 2 * self._pass_work)
+        walk = KMeansWalk(
+            self._trials.get(), np.resize(seeds, (k, rows.shape[1])), allowance, self._quota, seeding
+        )
+        walk.attempt(np.empty(0, np.int64), seeds[k:].astype(np.float64))
+        return walk
 
     def walk(self, centers: Array, allowance: int) -> "KMeansWalk":
         return KMeansWalk(self._trials.get(), centers, allowance, self._quota, (0, 0))
@@ -68,6 +81,15 @@ class KMeansWalk:
     @property
     def value(self) -> float:
         return float(self._partition.costs.sum())
+
+    @property
+    def labels(self) -> Array:
+        return self._partition.labels
+
+    @property
+    def costs(self) -> Array:
+        """Of each cluster."""
+        return self._partition.costs
 
     @property
     def n_evals(self) -> int:

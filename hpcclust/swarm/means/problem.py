@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 
 from hpcclust.arrays import Array
-from hpcclust.data.block import read_only
+from hpcclust.data.block import Block, read_only
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.memory import format_size
-from hpcclust.data.queries import top_rows
+from hpcclust.data.queries import top_distinct_rows, top_rows
 from hpcclust.engine.driver import Stage, State, working_clock
 from hpcclust.engine.nearest import NearestCenters, row_costs
 from hpcclust.engine.summary import summarize
 from hpcclust.errors import InputError
 from hpcclust.kernels.survey import hash_rows
+from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.threads import thread_count
 from hpcclust.partition.lloyd import Lloyd
+from hpcclust.swarm.hybrid.population import Population
 from hpcclust.swarm.means.objective import KMeansObjective
+from hpcclust.swarm.means.patchwork import MOST_WHOLE, Patchwork
+from hpcclust.swarm.means.sketch import OPENING, sketched
 from hpcclust.swarm.objective import Refined
 from hpcclust.swarm.search import Search
 
@@ -42,7 +46,7 @@ class KMeansProblem:
     """`rows` and `weights` are the search set, in which repeated rows are one."""
 
     def __init__(self, data: Dataset, n_clusters: int, seed: int) -> None:
-        self._data, self._n_clusters = data, n_clusters
+        self._data, self._n_clusters, self._seed = data, n_clusters, seed
         size = search_size(*data.shape, n_clusters)
         _require_memory(data, size)
         started = working_clock()
@@ -71,8 +75,13 @@ class KMeansProblem:
         rows, weights = np.vstack([self.rows, rows]), np.append(self.weights, weights)
         self.rows, self.weights = _without_repeats(rows[weights > 0], weights[weights > 0])
 
-    def searched_by(self, kind: Callable[..., Search], **settings: Any) -> Search:
-        return kind(KMeansObjective(self.rows, self.weights, self._n_clusters), **settings)
+    def searched_by(self, kind: Callable[..., Population], **settings: Any) -> Search:
+        search = kind(KMeansObjective(self.rows, self.weights, self._n_clusters), **settings)
+        if self._n_clusters > MOST_WHOLE:
+            return Patchwork(search, self.rows, self.weights)
+        if opened := sketched(search, self.rows, self.weights, self._seed):
+            self.refining_evals = self.refining_evals or OPENING
+        return opened or search
 
     def _effort(self, n_generations: int) -> tuple[int, int]:
         """The elites to try and the steps for the best. A short search gets a short refinement."""
@@ -114,8 +123,29 @@ class KMeansProblem:
         # Labels and objective belong to the centres as they are returned, in the data's type.
         centers = descent.centers.astype(self._data.dtype)
         self._nearest = lloyd.nearest
-        self._nearest.move_to(centers)
-        return {"centers": centers, "objective": self._nearest.objective(), "n_steps": descent.n_iter}
+        objective = _score_filled(lloyd.nearest, centers)
+        return {"centers": centers, "objective": objective, "n_steps": descent.n_iter}
+
+
+def _score_filled(nearest: NearestCenters, centers: Array) -> float:
+    """Collective. The objective, once any centre that a short descent left without rows is put on one."""
+    data = nearest.data
+
+    def costs(block: Block) -> Array:
+        return row_costs(block, nearest.centers, nearest.assign(block).labels)
+
+    def tally(block: Block, labels: Array) -> None:
+        total.add(costs(block))
+        masses.add(block.row_weights(), labels)
+
+    for _ in centers:
+        nearest.move_to(centers)
+        total, masses = ExactSums(), ExactSums(len(centers))
+        nearest.visit(tally)
+        if not (empty := masses.over(data.team) == 0).any():
+            break
+        centers[empty] = top_distinct_rows(data, int(empty.sum()), costs)
+    return float(total.over(data.team)[0])
 
 
 def _require_memory(data: Dataset, size: int) -> None:

@@ -15,8 +15,8 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import top_distinct_rows
 from hpcclust.engine.driver import Stage
 from hpcclust.engine.estimator import Labeller
-from hpcclust.engine.means import ClusterSums
-from hpcclust.engine.nearest import Assigned, row_costs
+from hpcclust.engine.labelled import LabelSums
+from hpcclust.engine.nearest import row_costs
 from hpcclust.engine.summary import summarize
 from hpcclust.kernels.published.labels import label_by_joining_cost, move_single_rows
 from hpcclust.parallel.streams import stream_key
@@ -71,7 +71,9 @@ class UnsquaredProblem:
     def refine(self, elites: Array, n_generations: int, allowance: int, stage: Stage) -> Refined:
         data, rule = self._data, elites[0].copy()
         means, masses = self._means(rule)
-        while not masses.all():
+        for _ in range(self._k):
+            if masses.all():
+                break
             # A row that is a cluster's untilted mean costs nothing there, so it stays for good.
             rule[0, masses == 0] = top_distinct_rows(
                 data, int((masses == 0).sum()), _distances(rule, rule[0])
@@ -86,13 +88,8 @@ class UnsquaredProblem:
 
     def _means(self, rule: Array) -> tuple[Array, Array]:
         """Collective. The means and masses of all rows under a rule."""
-        sums, label = ClusterSums(self._data, self._k), rule_labeller(rule)
-
-        def add_rows(block: Block) -> None:
-            everyone = np.arange(len(block), dtype=np.int32)
-            sums.move(block, Assigned(label(block), everyone, np.full_like(everyone, -1)))
-
-        self._data.map(add_rows)
+        sums, label = LabelSums(self._data, self._k), rule_labeller(rule)
+        self._data.map(lambda block: sums.add(block, label(block)))
         return sums.means()
 
 
