@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support import TESTS, assert_nearest, blobs, plain_lloyd, run_python, squared_distances
 
 import hpcclust as hc
+from hpcclust.engine.means import NearestMeans
 from hpcclust.engine.nearest import NearestCenters, nearest_labels
 from hpcclust.kernels.cpu import FEATURES
 
@@ -58,6 +59,22 @@ def test_labels_stay_nearest_as_centres_move(distortion, problem):
         targets = rows[random.integers(len(rows), size=len(centers))]
         centers = centers + pull * (random.random((len(centers), 1)) < 0.5) * (targets - centers)
         nearest.move_to(centers)
+
+
+@pytest.mark.parametrize("distortion", DISTORTIONS)
+@pytest.mark.parametrize(("width", "k"), [(1, 64), (2, 300), (3, 67), (5, 130)])
+def test_meeting_only_neighbours_misses_no_centre(distortion, width, k):
+    random = np.random.default_rng(k)
+    rows = DISTORTIONS[distortion](blobs(6000, width, 5), random).astype([np.float32, np.float64][k % 2])
+    with mock.patch("hpcclust.engine.neighbours.SORTING", 0):
+        nearest = NearestMeans(hc.Dataset.private(rows), rows[:k])
+    for step in range(5):
+        (means, masses), labels = nearest.means(), nearest.labels()
+        assert_nearest(rows, nearest.centers, labels)
+        np.testing.assert_array_equal(masses, np.bincount(labels, minlength=k))
+        means[step] = rows[-1 - step]  # a jump, which brings new neighbours
+        nearest.move_to(np.where(masses[:, None] > 0, means, nearest.centers))
+    assert distortion != "plain" or nearest._screen._by_neighbours
 
 
 @pytest.mark.parametrize("width", [2, 20, 400])

@@ -26,9 +26,13 @@ def _suits_narrow(n_centers: int, width: int, passes_again: bool) -> bool:
     return width < 24 or (n_centers <= most_centers and width <= 4096)
 
 
-def _new_screen(middle: Middle, dtype: np.dtype, centers: Array, passes_again: bool = False) -> Screen:
-    kind = NarrowScreen if _suits_narrow(*centers.shape, passes_again) else WideScreen
-    screen = kind(middle, dtype, len(centers))
+def _new_screen(middle: Middle, dtype: np.dtype, centers: Array, n_renewed: int = 0) -> Screen:
+    """`n_renewed` rows will keep their bounds for further passes."""
+    screen: Screen
+    if _suits_narrow(*centers.shape, n_renewed > 0):
+        screen = NarrowScreen(middle, dtype, len(centers), n_renewed)
+    else:
+        screen = WideScreen(middle, dtype, len(centers))
     screen.pack(centers, np.zeros(len(centers), np.float32))
     return screen
 
@@ -61,7 +65,7 @@ class NearestCenters:
     def __init__(self, data: Dataset, centers: Array) -> None:
         self.data = data
         self.centers = np.array(centers, dtype=np.float64, order="C")
-        self._screen = _new_screen(Middle(*data.survey[:2]), data.dtype, self.centers, passes_again=True)
+        self._screen = _new_screen(Middle(*data.survey[:2]), data.dtype, self.centers, data.n_local)
         self._version = 0
         self._row_cycles = _cycles_a_row(*self.centers.shape)
         places = data.block_rows + self._screen.spare_places

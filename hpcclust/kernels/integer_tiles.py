@@ -13,7 +13,16 @@ from numba.core import cgutils
 
 from hpcclust.kernels.cpu import FEATURES, VECTOR_BITS
 from hpcclust.kernels.jit import inlined
-from hpcclust.kernels.simd import INT32, Vector, address, call_llvm, operation, read_vector, shuffle
+from hpcclust.kernels.simd import (
+    INT32,
+    Vector,
+    address,
+    call_llvm,
+    call_prefetch,
+    operation,
+    read_vector,
+    shuffle,
+)
 from hpcclust.kernels.tiles import HEIGHT, LANES, TileOperands
 
 HAS_BYTE_PRODUCTS = VECTOR_BITS > 128
@@ -51,7 +60,7 @@ def _pair_products(builder: Any, left: Any, right: Any) -> Any:
     return builder.add(*(shuffle(builder, products, products, list(range(i, 2 * LANES, 2))) for i in (0, 1)))
 
 
-def _add_pairs(builder: Any, total: Any, column: Any, value: Any) -> Any:
+def add_pairs(builder: Any, total: Any, column: Any, value: Any) -> Any:
     return builder.add(total, _pair_products(builder, column, value))
 
 
@@ -71,17 +80,17 @@ def chunk_offset(low: int, high: int) -> int:
     return -ROW_BIAS * low & 0xFFFF | -ROW_BIAS * high << 16
 
 
-def _byte_sums(builder: Any, operands: TileOperands, offsets: Any, fetching: Callable[..., Any]) -> list[Any]:
+def _byte_sums(builder: Any, operands: TileOperands, offsets: Any, fetch_on: Callable[[], None]) -> list[Any]:
     def sum_chunk(first: Any, chunk: Any) -> list[Any]:
         last = builder.add(first, size(CHUNK // 4))
         last = builder.select(builder.icmp_signed("<", last, operands.depth), last, operands.depth)
         builder.assume(builder.icmp_signed("<", first, last))
         begin = read_vector(builder, builder.gep(offsets, [builder.mul(chunk, size(LANES))]), WORDS)
         if HAS_BYTE_SUMS:
-            return operands.accumulate(begin, fetching(_add_bytes), first, last)
+            return operands.accumulate(begin, _add_bytes, first, last, fetch_on)
         # The 16-bit sums may wrap on the way, but end at their true values.
         sums = operands.accumulate(
-            builder.bitcast(begin, HALVES), fetching(_add_bytes_in_halves), first, last
+            builder.bitcast(begin, HALVES), _add_bytes_in_halves, first, last, fetch_on
         )
         return [_pair_products(builder, halves, HALVES([1] * (2 * LANES))) for halves in sums]
 
@@ -124,22 +133,10 @@ def integer_tile(
             lines = builder.extract_value(context.make_array(kind)(context, builder, array).shape, 1)
             return builder.mul(builder.mul(args[3], lines), lines.type(LANES))
 
-        def fetching(add: Callable[..., Any]) -> Callable[..., Any]:
-            calls = iter(range(HEIGHT))
-
-            def both(*operands: Any) -> Any:
-                if next(calls) == 0:
-                    place = builder.load(fetched)
-                    call_llvm(
-                        builder,
-                        "llvm.prefetch.p0",
-                        ir.VoidType(),
-                        [builder.inttoptr(place, cgutils.voidptr_t), INT32(0), INT32(3), INT32(1)],
-                    )
-                    builder.store(builder.add(place, builder.extract_value(args[7], 1)), fetched)
-                return add(*operands)
-
-            return both
+        def fetch_on() -> None:
+            place = builder.load(fetched)
+            call_prefetch(builder, builder.inttoptr(place, cgutils.voidptr_t))
+            builder.store(builder.add(place, builder.extract_value(args[7], 1)), fetched)
 
         values = args[1], start_in(panels, args[1]), *args[4:7]
         operands = TileOperands(context, builder, (panels, rows, picks), values)
@@ -149,10 +146,10 @@ def integer_tile(
             with on_bytes:
                 if HAS_BYTE_PRODUCTS:
                     own_offsets = address(context, builder, offsets, args[2], start_in(offsets, args[2]))
-                    sums = _byte_sums(builder, operands, own_offsets, fetching)
+                    sums = _byte_sums(builder, operands, own_offsets, fetch_on)
                     builder.store(context.make_tuple(builder, tile, sums), result)
             with on_pairs:
-                sums = operands.accumulate(WORDS(None), fetching(_add_pairs))
+                sums = operands.accumulate(WORDS(None), add_pairs, also=fetch_on)
                 builder.store(context.make_tuple(builder, tile, sums), result)
         return builder.load(result)
 

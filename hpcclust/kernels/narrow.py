@@ -1,4 +1,4 @@
-"""Nearest centres for rows of few columns: one bound a row, and rows in the lanes of the tile.
+"""Nearest centres where columns or centres are few: one bound a row, and rows in the lanes of the tile.
 
 A row's *slack* is a lower bound on how much farther any other centre is than its own (Hamerly's two
 bounds, as one number). While the centres' drift has not used it up, the row is not even read.
@@ -11,81 +11,60 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.kernels.exact import nearest_two
 from hpcclust.kernels.jit import inlined, kernel
-from hpcclust.kernels.lanes import SET_BITS, bit_count, gather, reinterpret
-from hpcclust.kernels.narrow_tiles import QUAD, distance_tile, fill_half_panel, permute
+from hpcclust.kernels.lanes import SET_BITS, append_lanes, bit_count, gather
+from hpcclust.kernels.narrow_panels import (
+    AHEAD,
+    BATCH,
+    IN_FULL,
+    LANE_NUMBERS,
+    NEARBY,
+    ON_GRID,
+    NarrowCenters,
+    Panels,
+    row_at,
+    screen_rows,
+)
+from hpcclust.kernels.narrow_tiles import permute
+from hpcclust.kernels.neighbours import FILLER
 from hpcclust.kernels.screen import (
-    ABSENT,
     GROW,
     REACH,
-    ROUNDOFF,
     SHRINK,
-    TRUSTED,
     UNDERFLOW,
-    screened,
     screened_length,
 )
 from hpcclust.kernels.simd import (
     Vec,
-    fma,
     lane_bits,
     load,
-    lowest_bit,
-    maximum,
-    minimum,
-    prefetch,
-    splat,
-    sqrt,
     store,
     where,
 )
-from hpcclust.kernels.tiles import HALF, HEIGHT, LANES
+from hpcclust.kernels.tiles import HALF, LANES
 
-BATCH = 4 * LANES  # rows whose panels are filled before any is screened, so that neither waits for the other
-AHEAD = 2 * BATCH  # how many listed rows early a row is prefetched
-SPARE = AHEAD + BATCH  # places after a list of doubtful rows
-SPAN = 16 * BATCH  # doubtful rows that are screened before their results are put away
-LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
-
-
-class NarrowCenters(NamedTuple):
-    origin: Array  # in the rows' type
-    scale: float
-    frame: Array  # the two as `fill_half_panel` takes them
-    terms: Array  # [tile, line, centre]: |c|^2 (ABSENT for padding), then -2 c
-    numbers: Array  # 0, 1, 2, ... for each centre and its padding
-    label_mask: int  # the low bits of a score, which are given up to hold the centre's number
-    loss: Array  # per label: the slack that the last move of the centres may have cost; at least HALF long
+SPARE = AHEAD + BATCH  # places after a list of rows
+SPAN = 16 * BATCH  # rows that are screened before their results are put away
 
 
 class NarrowScratch(NamedTuple):
-    panels: Array  # these three are for a batch
-    starts: Array
-    norms: Array
-    labels: Array  # these two for a span
+    panels: Panels
+    labels: Array  # [attempt, place in the span]
     slack: Array
+    unsure: Array  # [0]: places in the span, [1]: their rows
+    credit: Array  # per way of screening: it is used while it has decided enough rows to keep this positive
 
 
 @kernel
-def pack_narrow(centers: Array, drift: Array, packed: NarrowCenters) -> None:
-    n_centers, width = centers.shape
+def measure_loss(drift: Array, loss: Array) -> None:
+    """Per label, the slack that a move of the centres may have cost."""
     farthest, largest, second = 0, np.float32(0), np.float32(0)
-    for column in range(width):
-        for lane in (column % QUAD, column % QUAD + QUAD):
-            packed.frame[column // QUAD, 0, lane] = packed.scale
-            packed.frame[column // QUAD, 1, lane] = -packed.origin[column] * packed.scale
-    for center in range(n_centers):
-        norm, (tile, place) = 0.0, divmod(center, HEIGHT)
-        for column in range(width):
-            value = screened(centers[center, column], packed.origin[column], packed.scale)
-            packed.terms[tile, 1 + column, place] = -2 * value
-            norm += value * value
-        packed.terms[tile, 0, place] = norm
+    for center in range(len(drift)):
         if drift[center] > largest:
             farthest, largest, second = center, drift[center], largest
         elif drift[center] > second:
             second = drift[center]
-    for center in range(n_centers):
-        packed.loss[center] = (drift[center] + (second if center == farthest else largest)) * GROW
+    for center in range(len(drift)):
+        loss[center] = (drift[center] + (second if center == farthest else largest)) * GROW
 
 
 @inlined
@@ -115,104 +94,77 @@ def loosen_narrow(labels: Array, slack: Array, loss: Array, doubtful: Array, for
     return count
 
 
-@inlined
-def _row_at(listed: Array, place: int) -> int:
-    """An empty list stands for all rows."""
-    return listed[np.uint64(place)] if len(listed) else place
+@kernel
+def _label_span(
+    rows: Array,
+    listed: Array,
+    former: Array,
+    start: int,
+    size: int,
+    centers: Array,
+    packed: NarrowCenters,
+    scratch: NarrowScratch,
+) -> bool:
+    """Leave labels and slack in the first attempt's place. False if any row has no distance.
 
-
-@inlined
-def _prefetch_rows(rows: Array, listed: Array, first: int) -> None:
-    """Start fetching LANES listed rows, as one stretch if they lie close together."""
-    width, line = rows.shape[1], 64 // rows.itemsize
-    start, stop = _row_at(listed, first) * width, (_row_at(listed, first + LANES - 1) + 1) * width
-    if stop - start <= LANES * max(line, width + width // 2):
-        while start < stop:
-            prefetch(rows, start)
-            start += line
-    else:
-        for lane in range(LANES):
-            start = listed[np.uint64(first + lane)] * width
-            prefetch(rows, start)
-            prefetch(rows, start + width - 1)
-
-
-@inlined
-def _fill_panels(
-    rows: Array, listed: Array, first: int, packed: NarrowCenters, scratch: NarrowScratch
-) -> int:
-    """Gather a batch. Returns a bit for each row that is left out, as its quads would end past the array."""
-    last_start, left_out = rows.size - len(packed.frame) * QUAD, 0
-    for slot in range(0, BATCH, LANES):
-        numbers = (
-            load(listed, first + slot, LANES)
-            if len(listed)
-            else load(LANE_NUMBERS, 0, LANES) + (first + slot)
+    `former` labels are given if the rows are grouped by them.
+    """
+    labels, slack, places, again = scratch.labels[0], scratch.slack[0], scratch.unsure[0], scratch.unsure[1]
+    way = NEARBY if len(former) else ON_GRID if packed.step[0] else IN_FULL
+    way = way if scratch.credit[way] > 0 else IN_FULL
+    screen_rows(rows, listed, former, start, size, packed, way, scratch.panels, labels, slack)
+    count = np.intp(0)
+    for first in range(0, size, HALF):
+        if lane_bits(load(slack, first, HALF) > 0) != 0xFF:
+            count = append_lanes(
+                where(load(slack, first, HALF) > 0, size, load(LANE_NUMBERS, 0, HALF) + first) < size,
+                first,
+                places,
+                count,
+            )
+    if way != IN_FULL:
+        # A row that is screened twice costs about what so many others save.
+        scratch.credit[way] += size - (5 if way == ON_GRID else 2) * count
+    if way != IN_FULL and count:
+        for place in range(count + SPARE):
+            again[place] = row_at(listed, start + places[min(place, count - 1)])
+        screen_rows(
+            rows,
+            again,
+            former,
+            np.intp(0),
+            count,
+            packed,
+            np.intp(IN_FULL),
+            scratch.panels,
+            scratch.labels[1],
+            scratch.slack[1],
         )
-        store(scratch.starts, slot, minimum(numbers * rows.shape[1], last_start))
-        left_out |= lane_bits(numbers * rows.shape[1] > last_start) << slot
-    for slot in range(0, BATCH if last_start >= 0 else 0, HALF):
-        at = (slot & -LANES) * scratch.panels.shape[1] + (slot & HALF)
-        norms = fill_half_panel(rows, scratch.starts, slot, packed.frame, scratch.panels, at)
-        store(scratch.norms, slot, norms)
-    return left_out
-
-
-@inlined
-def _screen_panel(packed: NarrowCenters, scratch: NarrowScratch, slot: int) -> tuple[Vec, Vec]:
-    """Each lane's apparently nearest centre and its slack, which is positive only if that is certain."""
-    terms, numbers, mask = packed.terms, packed.numbers, np.int32(packed.label_mask)
-    norms = load(scratch.norms, slot, LANES)
-    # Rounding moves a squared distance D^2 by at most (d + 6) u (|x| + |c|)^2, and |c| <= |x| + D.
-    error = np.float32(5 * (len(packed.origin) + 6) * ROUNDOFF)
-    margin = fma(norms, error, UNDERFLOW)
-    # With the margin added no score is negative, so scores can be ranked as integers.
-    best = second = reinterpret(splat(ABSENT, LANES), np.int32)
-    for number in range(len(terms)):
-        tile = distance_tile(scratch.panels, slot * scratch.panels.shape[1], terms, number, norms + margin)
-        for place in range(0, HEIGHT, 2):
-            center = number * HEIGHT + place
-            left = reinterpret(tile[place], np.int32) & ~mask | numbers[np.uint64(center)]
-            right = reinterpret(tile[place + 1], np.int32) & ~mask | numbers[np.uint64(center + 1)]
-            winner = minimum(left, right)
-            second = minimum(minimum(maximum(left, right), second), maximum(winner, best))
-            best = minimum(winner, best)
-    upper = reinterpret(best | mask, np.float32) * (np.float32(1) + error + error)
-    lower = (reinterpret(second & ~mask, np.float32) - margin - margin) * (np.float32(1) - error - error)
-    slack = sqrt(maximum(lower, 0)) - sqrt(upper)
-    return best & mask, where((norms < TRUSTED) & (upper < TRUSTED), slack, 0)
+        for place in range(count):
+            labels[places[place]], slack[places[place]] = scratch.labels[1, place], scratch.slack[1, place]
+    all_finite = True
+    for place in places[:count]:
+        if not slack[place] > 0:
+            labels[place], best, second = nearest_two(rows, row_at(listed, start + place), centers)
+            lower = min(screened_length(second, packed.scale), np.float32(REACH))
+            slack[place] = lower * SHRINK - screened_length(best, packed.scale) * GROW - UNDERFLOW
+            all_finite &= best < np.inf
+    return all_finite
 
 
 @kernel
 def label_narrow(
-    rows: Array,
-    centers: Array,
-    packed: NarrowCenters,
-    scratch: NarrowScratch,
-    listed: Array,
-    count: int,
-    labels: Array,
-    slack: Array,
+    rows: Array, centers: Array, packed: NarrowCenters, scratch: NarrowScratch, labels: Array, slack: Array
 ) -> bool:
-    """The labels and slack of `count` listed rows, padded to whole batches. False if any has no distance."""
+    """All rows' labels and, unless that is empty, slack, in whole panels. False if any has no distance."""
     all_finite = True
-    for first in range(0, count, BATCH):
-        unsure = _fill_panels(rows, listed, first, packed, scratch)
-        for slot in range(0, BATCH, LANES):
-            _prefetch_rows(rows, listed, first + AHEAD + slot)
-            lane_labels, lane_slack = _screen_panel(packed, scratch, slot)
-            store(labels, first + slot, lane_labels)
+    for start in range(0, len(rows), SPAN):
+        size = min(SPAN, len(rows) - start)
+        all_finite &= _label_span(rows, labels[:0], labels[:0], start, size, centers, packed, scratch)
+        for place in range(0, size, LANES):
+            store(labels, start + place, load(scratch.labels, place, LANES))
             if len(slack):
-                store(slack, first + slot, lane_slack)
-            unsure |= (lane_bits(lane_slack > 0) ^ 0xFFFF) << slot
-        while unsure and first + lowest_bit(unsure) < count:
-            place = first + lowest_bit(unsure)
-            unsure &= unsure - 1
-            labels[place], best, second = nearest_two(rows, _row_at(listed, place), centers)
-            all_finite &= best < np.inf
-            if len(slack):
-                lower = min(screened_length(second, packed.scale), np.float32(REACH))
-                slack[place] = lower * SHRINK - screened_length(best, packed.scale) * GROW - UNDERFLOW
+                store(slack, start + place, load(scratch.slack, place, LANES))
     return all_finite
 
 
@@ -225,6 +177,7 @@ def settle_narrow(
     doubtful: Array,
     former: Array,
     count: int,
+    is_grouped: bool,
     labels: Array,
     slack: Array,
 ) -> int:
@@ -237,15 +190,17 @@ def settle_narrow(
         doubtful[spare] = doubtful[count - 1]
     for first in range(0, count, SPAN):
         size, n_earlier = min(SPAN, count - first), n_moved
-        label_narrow(rows, centers, packed, scratch, doubtful[first:], size, scratch.labels, scratch.slack)
+        _label_span(
+            rows, doubtful, former if is_grouped else former[:0], first, size, centers, packed, scratch
+        )
         for place in range(size):
-            slack[np.uint32(doubtful[np.uint64(first + place)])] = scratch.slack[place]
+            slack[np.uint32(doubtful[np.uint64(first + place)])] = scratch.slack[0, place]
         for place in range(0, size, HALF):
             before, after = load(former, first + place, HALF), load(scratch.labels, place, HALF)
-            has_moved = (before != after) & (load(LANE_NUMBERS, 0, HALF) < size - place)
+            has_moved = (before != after) & (before != FILLER) & (load(LANE_NUMBERS, 0, HALF) < size - place)
             _keep(has_moved, after, scratch.labels, n_moved - n_earlier)
             _keep(has_moved, before, former, n_moved)
             n_moved = _keep(has_moved, load(doubtful, first + place, HALF), doubtful, n_moved)
         for place in range(n_moved - n_earlier):
-            labels[np.uint32(doubtful[np.uint64(n_earlier + place)])] = scratch.labels[place]
+            labels[np.uint32(doubtful[np.uint64(n_earlier + place)])] = scratch.labels[0, place]
     return n_moved

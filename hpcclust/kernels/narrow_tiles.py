@@ -6,6 +6,7 @@ from numba import types
 from numba.core import cgutils
 
 from hpcclust.kernels.cpu import VECTOR_BITS
+from hpcclust.kernels.integer_tiles import HALVES, add_pairs
 from hpcclust.kernels.simd import (
     INT32,
     Vector,
@@ -69,8 +70,11 @@ def fill_half_panel(typer: Any, rows: Any, starts: Any, first: Any, frame: Any, 
 
 @operation
 def distance_tile(typer: Any, panels: Any, start: Any, terms: Any, tile: Any, norms: Any) -> Any:
-    """HEIGHT vectors: `norms` + terms[tile, 0] + the panel at flat index `start` times terms[tile, 1:]."""
-    result = types.UniTuple(norms, HEIGHT)
+    """HEIGHT vectors: `norms` + terms[tile, 0] + the panel at flat index `start` times terms[tile, 1:].
+
+    All are float32, or else int32 with two int16 in each factor.
+    """
+    result, in_words = types.UniTuple(norms, HEIGHT), norms.dtype == types.int32
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         depth = builder.extract_value(context.make_array(terms)(context, builder, args[2]).shape, 1)
@@ -86,15 +90,40 @@ def distance_tile(typer: Any, panels: Any, start: Any, terms: Any, tile: Any, no
             values = (builder.load(builder.gep(first, [INT32(place)])) for place in range(HEIGHT))
             return [broadcast(builder, value, LANES) for value in values]
 
-        sums = [cgutils.alloca_once_value(builder, builder.fadd(args[4], term)) for term in line(size(0))]
+        sums = [
+            cgutils.alloca_once_value(builder, (builder.add if in_words else builder.fadd)(args[4], term))
+            for term in line(size(0))
+        ]
         with cgutils.for_range(builder, depth, start=size(1)) as loop:
             column = builder.gep(panel, [builder.mul(loop.index, size(LANES))])
             column = read_vector(builder, column, args[4].type)
             for total, term in zip(sums, line(loop.index), strict=True):
-                builder.store(call_lanewise(builder, "fma", column, term, builder.load(total)), total)
+                so_far = builder.load(total)
+                builder.store(
+                    add_pairs(builder, so_far, column, term)
+                    if in_words
+                    else call_lanewise(builder, "fma", column, term, so_far),
+                    total,
+                )
         return context.make_tuple(builder, result, [builder.load(total) for total in sums])
 
     return result(panels, types.intp, terms, types.intp, norms), emit
+
+
+@operation
+def as_words(typer: Any, low: Any, high: Any, squares: Any) -> Any:
+    """The low halves of the lanes of two vectors side by side, and `squares` plus their squares."""
+    result = types.UniTuple(squares, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = [builder.bitcast(side, HALVES) for side in args[:2]]
+        words = shuffle(
+            builder, *halves, [2 * lane + side for lane in range(LANES) for side in (0, 2 * LANES)]
+        )
+        words = builder.bitcast(words, args[2].type)
+        return context.make_tuple(builder, result, [words, add_pairs(builder, args[2], words, words)])
+
+    return result(low, high, squares), emit
 
 
 @operation

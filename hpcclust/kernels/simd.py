@@ -50,6 +50,11 @@ def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
 
 
+def call_prefetch(builder: Any, pointer: Any) -> None:
+    for_reading, keep_close, data_cache = INT32(0), INT32(3), INT32(1)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, for_reading, keep_close, data_cache])
+
+
 def address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
@@ -180,9 +185,7 @@ def prefetch(typer: Any, array: Any, index: Any) -> Any:
     """Start fetching an element's cache line. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t)
-        for_reading, keep_close, data_cache = INT32(0), INT32(3), INT32(1)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, for_reading, keep_close, data_cache])
+        call_prefetch(builder, builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t))
 
     return types.void(array, types.intp), emit
 

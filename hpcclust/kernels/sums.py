@@ -112,15 +112,24 @@ def read_digits(digits: Array, values: Array) -> None:
 
 
 @inlined
-def _add_strip(values: Vec, grids: Array, sums: Array, place: int) -> None:
-    """Add values to the limbs from flat index `place` on. There are at least two."""
-    for limb in range(2):
+def _move_piece(piece: Vec, sums: Array, into: int, out_of: int, limb: int) -> None:
+    store(sums, into + limb * STRIP, load(sums, into + limb * STRIP, STRIP) + piece)
+    if out_of >= 0:
+        store(sums, out_of + limb * STRIP, load(sums, out_of + limb * STRIP, STRIP) - piece)
+
+
+@inlined
+def _move_strip(values: Vec, grids: Array, sums: Array, into: int, out_of: int) -> None:
+    """Add values to the limbs from one flat index on, and take them from another unless it is negative."""
+    piece, values = _cut(values, grids[0])
+    _move_piece(piece, sums, into, out_of, 0)
+    if grids.size == 2:  # the fewest; only ranges of many limbs leave bits below their last grid
+        _move_piece(values, sums, into, out_of, 1)
+        return
+    limb = 1
+    while limb < grids.size and (limb < 3 or lane_bits(values != 0)):
         piece, values = _cut(values, grids[limb])
-        store(sums, place + limb * STRIP, load(sums, place + limb * STRIP, STRIP) + piece)
-    limb = 2
-    while limb < grids.size and lane_bits(values != 0):
-        piece, values = _cut(values, grids[limb])
-        store(sums, place + limb * STRIP, load(sums, place + limb * STRIP, STRIP) + piece)
+        _move_piece(piece, sums, into, out_of, limb)
         limb += 1
 
 
@@ -167,14 +176,9 @@ def move_rows(
             values = convert(load_first(rows, start + column, width - column, STRIP), np.float64)
             if weights.size:
                 product = values * weights[row]
-                lost = fma(values, weights[row], product * -1.0)
-                _add_strip(lost, grids, sums, into)
-                if former >= 0:
-                    _add_strip(lost * -1.0, grids, sums, out_of)
+                _move_strip(fma(values, weights[row], product * -1.0), grids, sums, into, out_of)
                 values = product
-            _add_strip(values, grids, sums, into)
-            if former >= 0:
-                _add_strip(values * -1.0, grids, sums, out_of)
+            _move_strip(values, grids, sums, into, out_of)
             column, into, out_of = column + STRIP, into + strip_size, out_of + strip_size
 
 

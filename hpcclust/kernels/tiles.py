@@ -19,8 +19,6 @@ from hpcclust.kernels.simd import (
     call_lanewise,
     operation,
     read_vector,
-    shuffle,
-    write_vector,
 )
 
 LANES = 16
@@ -46,12 +44,18 @@ class TileOperands:
             self._rows.append(address(context, builder, rows_type, rows, builder.mul(row, self.depth)))
 
     def accumulate(
-        self, initial: Any, add: Callable[..., Any], first: Any = None, last: Any = None
+        self,
+        initial: Any,
+        add: Callable[..., Any],
+        first: Any = None,
+        last: Any = None,
+        also: Callable[[], None] = lambda: None,
     ) -> list[Any]:
         """For each row, `initial` after add(builder, total, panel column, row's value) for each column."""
         builder = self._builder
         sums = [cgutils.alloca_once_value(builder, initial) for _ in self._rows]
         with cgutils.for_range(builder, last or self.depth, start=first) as loop:
+            also()
             offset = builder.mul(loop.index, self.depth.type(LANES))
             column = read_vector(builder, builder.gep(self._panel, [offset]), self._vector)
             for row, total in zip(self._rows, sums, strict=True):
@@ -88,29 +92,3 @@ TRANSPOSE_ROUNDS = (
     (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
     (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
 )
-_TRANSPOSED_ORDER = (0, 2, 1, 3, 4, 6, 5, 7)
-
-
-@operation
-def transpose_into(typer: Any, panel: Any, start: Any, strip: Any) -> Any:
-    """Write `strip`, which is LANES rows of HALF values, as HALF panel columns from flat index `start`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = context.get_value_type(Vector(strip.dtype, HALF))
-        target = address(context, builder, panel, args[0], args[1])
-        source = address(context, builder, strip, args[2], INT32(0))
-        halves = []
-        for first in (0, HALF):
-            pointers = [builder.gep(source, [INT32((first + row) * HALF)]) for row in range(HALF)]
-            values = [read_vector(builder, pointer, vector) for pointer in pointers]
-            for step, low, high in TRANSPOSE_ROUNDS:
-                values = [
-                    shuffle(builder, values[i & ~step], values[i | step], high if i & step else low)
-                    for i in range(HALF)
-                ]
-            halves.append(values)
-        for column, place in enumerate(_TRANSPOSED_ORDER):
-            joined = shuffle(builder, halves[0][place], halves[1][place], list(range(LANES)))
-            write_vector(builder, builder.gep(target, [INT32(column * LANES)]), joined)
-
-    return types.void(panel, types.intp, strip), emit
