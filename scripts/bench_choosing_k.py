@@ -24,12 +24,14 @@ def labelled(n_rows: int, width: int, dtype: str) -> tuple[np.ndarray, np.ndarra
 
 
 def exact(_: argparse.Namespace) -> None:
-    print_header(["20,000 rows of", "hpcclust s", "scikit-learn s", "ratio", "difference"])
-    for width, dtype in ((16, "float64"), (16, "float32"), (2, "float64"), (128, "float32")):
-        rows, labels = labelled(20_000, width, dtype)
+    print_header(["data", "hpcclust s", "scikit-learn s", "ratio", "difference"])
+    narrow = (1, "float64"), (2, "float64"), (16, "float64"), (16, "float32"), (128, "float32")
+    for n_rows, width, dtype in (*((20_000, *kind) for kind in narrow), (5000, 2000, "float32")):
+        rows, labels = labelled(n_rows, width, dtype)
         seconds, value = timed(partial(hc.silhouette_score, rows, labels), 3)
         peer_seconds, expected = timed(partial(metrics.silhouette_score, rows, labels), 2)
-        print_row([f"{width} {dtype}", seconds, peer_seconds, peer_seconds / seconds, abs(value - expected)])
+        name = f"{n_rows:,} x {width:,} {dtype}"
+        print_row([name, seconds, peer_seconds, peer_seconds / seconds, abs(value - expected)])
 
 
 def sampled(_: argparse.Namespace) -> None:

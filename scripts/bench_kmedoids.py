@@ -15,6 +15,7 @@ from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances
 
 import hpcclust as hc
 
@@ -30,14 +31,24 @@ def ours(rows: np.ndarray, k: int, metric: str, seed: int, **settings: int) -> n
     return hc.KMedoids(k, metric=metric, random_state=seed, **settings).fit(rows).medoid_indices_
 
 
+def matrix_of(rows: np.ndarray, metric: str) -> np.ndarray:
+    # Only the Euclidean matrix is threaded by itself.
+    return pairwise_distances(rows, metric=metric, n_jobs=None if metric == "euclidean" else -1)
+
+
 def fasterpam(rows: np.ndarray, k: int, metric: str, seed: int) -> np.ndarray:
+    return fasterpam_on_matrix(matrix_of(rows, metric), k, metric, seed)
+
+
+def ours_on_matrix(matrix: np.ndarray, k: int, metric: str, seed: int) -> np.ndarray:
+    return ours(matrix, k, "precomputed", seed)
+
+
+def fasterpam_on_matrix(matrix: np.ndarray, k: int, metric: str, seed: int) -> np.ndarray:
     """The transposed matrix is in Fortran order, which the package reads several times faster."""
     import kmedoids
-    from sklearn.metrics import pairwise_distances
 
-    # Only the Euclidean matrix is threaded by itself.
-    matrix = pairwise_distances(rows, metric=metric, n_jobs=None if metric == "euclidean" else -1).T
-    return kmedoids.fasterpam(matrix, k, random_state=seed, n_cpu=hc.thread_count()).medoids
+    return kmedoids.fasterpam(matrix.T, k, random_state=seed, n_cpu=hc.thread_count()).medoids
 
 
 def onebatch(rows: np.ndarray, k: int, metric: str, seed: int) -> np.ndarray:
@@ -54,8 +65,9 @@ def loss(rows: np.ndarray, medoids: np.ndarray, metric: str) -> float:
 def measure(fit, kind: str, n_rows: int, options: argparse.Namespace) -> tuple[float, float, int]:
     """Mean seconds and loss over the seeds, and peak megabytes."""
     rows = make(kind, n_rows, options.columns, options.k)
-    fit(rows[:5000], options.k, options.metric, 0)  # loads compiled code
-    runs = [timed(partial(fit, rows, options.k, options.metric, seed)) for seed in range(options.seeds)]
+    given = matrix_of(rows, options.metric) if options.table == "matrix" else rows
+    fit(given[:5000, :5000].copy(), min(options.k, 500), options.metric, 0)  # loads compiled code
+    runs = [timed(partial(fit, given, options.k, options.metric, seed)) for seed in range(options.seeds)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 // 10**6
     losses = [loss(rows, medoids, options.metric) for _, medoids in runs]
     return float(np.mean([seconds for seconds, _ in runs])), float(np.mean(losses)), peak
@@ -63,6 +75,7 @@ def measure(fit, kind: str, n_rows: int, options: argparse.Namespace) -> tuple[f
 
 TABLES = {
     "exact": ([20_000], {"hpcclust": ours, "FasterPAM": fasterpam}),
+    "matrix": ([10_000], {"hpcclust": ours_on_matrix, "FasterPAM": fasterpam_on_matrix}),
     "large": ([1_000_000], {"hpcclust": ours, "OneBatchPAM": onebatch}),
     "growth": ([100_000, 1_000_000, 10_000_000], {"hpcclust": ours}),
     "limit": ([50_000], {"all candidates": ours, "sampled": partial(ours, max_exact_rows=1)}),

@@ -6,11 +6,11 @@ from timing import describe_machine, free_the_peers, print_header, print_row, ti
 
 free_the_peers()
 
-import fastcluster  # noqa: E402
-import genieclust  # noqa: E402
-import numpy as np  # noqa: E402
+import fastcluster
+import genieclust
+import numpy as np
 
-import hpcclust as hc  # noqa: E402
+import hpcclust as hc
 
 N_CLUSTERS = 10
 

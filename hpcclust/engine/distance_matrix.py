@@ -1,7 +1,5 @@
 """All distances between a few thousand wide rows, in float32, for much less than one exact pass costs."""
 
-import itertools
-
 import numpy as np
 
 from hpcclust.arrays import Array, aligned_zeros
@@ -26,7 +24,7 @@ from hpcclust.parallel.threads import thread_map
 
 MATRIX_ROWS = range(200, 12_001)  # up to 576 MB, shared by the ranks
 MIN_COLUMNS, MAX_VALUES = 96, 1 << 25  # every rank holds all rows for a moment
-STRIP = 256
+STRIP = 192  # columns of the matrix in one task
 
 
 def suits_matrix(data: Dataset, metric: str) -> bool:
@@ -41,14 +39,13 @@ def suits_matrix(data: Dataset, metric: str) -> bool:
 
 
 def relative_error(n_columns: int) -> float:
-    """The most that an entry of the matrix is off. A typical one is a thousand times closer."""
+    """The most that an entry of the matrix is off. Most are a thousand times closer."""
     return 1.1 * CANCELLATION * (SLAB_COLUMNS + n_columns / SLAB_COLUMNS + 16) * ROUNDOFF
 
 
 def distance_matrix(data: Dataset, metric: str) -> Dataset:
     """Collective. The matrix with `data`'s split and weights. If it does not fit, each pass computes it."""
-    parts = data.team.allgather(data.map(lambda block: block.rows.copy() if data.is_streamed else block.rows))
-    centered = _centered(np.concatenate(list(itertools.chain(*parts))), metric)
+    centered = _centered(data.team.concatenate(data.local_rows()), metric)
 
     def rows_between(start: int, stop: int) -> Array:
         return _matrix_rows(centered, metric, start, stop, data.team)

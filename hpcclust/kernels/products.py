@@ -19,7 +19,6 @@ from hpcclust.kernels.tiles import HEIGHT, LANES, product_tile
 
 SLAB_COLUMNS = 128  # at most; a panel of them stays in the L1 cache
 BAND = 128  # rows whose slab stays in the L2 cache
-ALL_LANES = (1 << LANES) - 1
 CANCELLATION = 64  # the most that two squared lengths may exceed the squared distance
 
 
@@ -71,7 +70,7 @@ def _finish_row(metric: int, centered: Centered, strip: Strip, row: int, line: A
         lengths = load(centered.norms, strip.start + first, LANES) + centered.norms[row]
         squares = lengths - load(line, first, LANES) * 2
         store(line, first, finished(metric, squares, 1))
-        doubtful = lane_bits(squares > lengths * (1 / CANCELLATION) + UNDERFLOW) ^ ALL_LANES
+        doubtful = lane_bits(squares <= lengths * (1 / CANCELLATION) + UNDERFLOW)
         while doubtful and first + lowest_bit(doubtful) < len(strip.rows):
             other = first + lowest_bit(doubtful)
             square = squared_distance(centered.rows, row, strip.rows, other)

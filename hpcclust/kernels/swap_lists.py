@@ -52,7 +52,8 @@ def list_pairs(
 ) -> int:
     """The candidates inside each row's radius. Returns their number.
 
-    `found` has room for one pair more in each row than there are candidates. With PRECOMPUTED, `rows` are already the distances.
+    `found` has room for one pair more in each row than there are candidates. With PRECOMPUTED, `rows` are
+    already the distances.
     """
     starts, stops, others, distances = found
     count, depth, bars, n_candidates = 0, rows.shape[1], spare[WIDTH:], len(others) // len(rows) - 1

@@ -1,33 +1,17 @@
 """Scores that compare the spread within clusters to the distances between their means, in two passes."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from hpcclust.arrays import Array
 from hpcclust.data.block import Block
-from hpcclust.data.dataset import Dataset
-from hpcclust.engine.means import ClusterSums
+from hpcclust.engine.labelled import label_means
 from hpcclust.engine.metrics import pairwise_distances
-from hpcclust.engine.nearest import Assigned, row_costs
+from hpcclust.engine.nearest import row_costs
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.studies.labelling import Labelling, scored_rows
 
 MEANS_AT_ONCE = 256
-
-
-def label_means(data: Dataset, n_clusters: int, labels_of: Callable[[Block], Array]) -> tuple[Array, Array]:
-    """Collective. The means and masses of the clusters that int32 labels form; -1 is in none."""
-    sums = ClusterSums(data, n_clusters)
-
-    def add_rows(block: Block) -> None:
-        labels = labels_of(block)
-        members = np.flatnonzero(labels >= 0).astype(np.int32)
-        sums.move(block, Assigned(labels, members, np.full_like(members, -1)))
-
-    data.map(add_rows)
-    return sums.means()
 
 
 class Spread:
@@ -37,7 +21,7 @@ class Spread:
         data, k, self._sizes = labelling.data, len(labelling), labelling.sizes
         if data.is_weighted:
             data = data.with_weights(1.0)  # scores count every row once
-        self._means = label_means(data, k, labelling.of)[0]
+        self._means = label_means(data, labelling.of, k)
         distances, squares = ExactSums(k), ExactSums()
 
         def add_distances(block: Block) -> None:

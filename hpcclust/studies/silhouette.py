@@ -29,9 +29,7 @@ class Silhouette(NamedTuple):
 
     value: float  # the mean over all rows
     error: float
-    cluster_average: (
-        float  # the mean of `per_cluster`, in which a small cluster counts as much as a large one
-    )
+    cluster_average: float  # the mean of `per_cluster`, in which a small cluster counts fully
     cluster_average_error: float
     per_cluster: Array
     per_cluster_error: Array
