@@ -14,7 +14,7 @@ def ward_merged(centers: Array, masses: Array, count: int) -> tuple[Array, Array
     left = np.zeros(len(padded))
     padded[:n_centers], left[:n_centers] = centers, masses
     stripes = padded.reshape(-1, LANES, width).transpose(0, 2, 1).copy()
-    surplus = max(0, np.count_nonzero(left) - count)
+    surplus = max(0, int(np.count_nonzero(left)) - count)
     merge_cheapest(stripes, left, surplus, np.full(len(left), -1), np.where(left > 0, 0, np.inf))
     return stripes.transpose(0, 2, 1).reshape(-1, width)[:n_centers], left[:n_centers]
 

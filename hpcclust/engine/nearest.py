@@ -21,15 +21,16 @@ T = TypeVar("T")
 
 
 def _suits_narrow(n_centers: int, width: int, passes_again: bool) -> bool:
-    """Integer products are cheaper, but preparing a row for them pays only with many centres and columns."""
-    most_centers = 8 + 2600 / width if passes_again else 30 + 6500 / width
+    """Byte products are cheapest, but preparing a row for them pays only with many centres and columns."""
+    # Fitted to timings. In a single pass the wide kernel also gains nothing from its better bounds.
+    most_centers = (10 + 2200 / width + 100_000 / width**2) * (1 if passes_again else 4)
     return width < 24 or (n_centers <= most_centers and width <= 4096)
 
 
 def _new_screen(middle: Middle, dtype: np.dtype, centers: Array, n_renewed: int = 0) -> Screen:
     """`n_renewed` rows will keep their bounds for further passes."""
     screen: Screen
-    if _suits_narrow(*centers.shape, n_renewed > 0):
+    if _suits_narrow(len(centers), centers.shape[1], n_renewed > 0):
         screen = NarrowScreen(middle, dtype, len(centers), n_renewed)
     else:
         screen = WideScreen(middle, dtype, len(centers))

@@ -38,5 +38,5 @@ class NeighbourFinder:
 
         thread_map(fill, range(0, len(centers), TASK_CENTERS))
         near, far = found.beyond[:, 0], found.beyond[:, BREAK_EVEN // HEIGHT - 1]
-        self._pays = 2 * np.count_nonzero(far > 1.5 * near) > len(centers)
+        self._pays = 2 * int(np.count_nonzero(far > 1.5 * near)) > len(centers)
         return self._pays

@@ -116,9 +116,9 @@ def as_words(typer: Any, low: Any, high: Any, squares: Any) -> Any:
     result = types.UniTuple(squares, 2)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        halves = [builder.bitcast(side, HALVES) for side in args[:2]]
+        first, second = (builder.bitcast(side, HALVES) for side in args[:2])
         words = shuffle(
-            builder, *halves, [2 * lane + side for lane in range(LANES) for side in (0, 2 * LANES)]
+            builder, first, second, [2 * lane + side for lane in range(LANES) for side in (0, 2 * LANES)]
         )
         words = builder.bitcast(words, args[2].type)
         return context.make_tuple(builder, result, [words, add_pairs(builder, args[2], words, words)])
