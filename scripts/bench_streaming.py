@@ -7,6 +7,7 @@ mpiexec -n 2 python scripts/bench_streaming.py peak fit DIR/stream.h5 -k 64 --me
 
 import argparse
 import resource
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -16,7 +17,6 @@ import numpy as np
 from timing import describe_machine, print_header, print_row
 
 import hpcclust as hc
-from hpcclust.cli.main import main
 from hpcclust.engine.driver import unwatched
 from hpcclust.parallel.world import team_for
 from hpcclust.partition.lloyd import Lloyd
@@ -73,10 +73,11 @@ def passes(arguments):
 
 
 def peak(command):
-    status, team = main(command), team_for()
-    peaks = team.allgather(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
-    if team.rank == 0:
-        print(f"peak resident memory of each rank, MiB: {peaks}")
+    """Of the whole process, as users start it."""
+    status = subprocess.run([sys.executable, "-m", "hpcclust", *command], close_fds=False).returncode
+    print(
+        f"peak resident memory of a rank: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10} MiB"
+    )
     return status
 
 
