@@ -12,7 +12,7 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import top_distinct_rows
 from hpcclust.engine.driver import Stage, State, Step, unwatched
 from hpcclust.engine.summary import summarize
-from hpcclust.parallel.streams import stream_key
+from hpcclust.parallel.streams import generator, stream_key
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.partition.starts import best_of_runs, first_centers
 from hpcclust.partition.variants.geometry import Geometry
@@ -23,6 +23,7 @@ from hpcclust.partition.variants.trimming import trimming_limit
 UNSUPERVISED = Supervision()
 SEEDING_ROWS = 2048
 RESTART_ROWS = 16384
+KEPT_SHARE = 0.75
 RESTART_CENTERS = 512  # of all runs together
 
 
@@ -124,9 +125,12 @@ class Variant:
             sample = summarize(data, max(SEEDING_ROWS, 16 * self.n_clusters), stream_key(seed, "seeds"))
             return Seeder(geometry, sample, self.trim)
 
-        def run(part: Stage, run_seed: int) -> State:
+        def afresh(run_seed: int) -> Array:
+            return self._start(geometry, init, seeder, run_seed)
+
+        def run(centers_for: Callable[[int], Array], part: Stage, run_seed: int) -> State:
             def start() -> State:
-                return at_centers(geometry.as_centers(self._start(geometry, init, seeder, run_seed)))
+                return at_centers(geometry.as_centers(centers_for(run_seed)))
 
             outcome = part.iterate(start, lambda state: self._step(geometry, state), self.max_iter)
             # Labels and objective belong to the centres as they are returned, in the data's type.
@@ -140,7 +144,21 @@ class Variant:
                 "history": outcome.history,
             }
 
-        return best_of_runs(stage, "descent", n_runs, seed, run)
+        # Half the runs keep most of the best centres so far, which ends a little lower than restarts alone.
+        may_mend = isinstance(init, str) and init == "k-means++" and self.supervision is UNSUPERVISED
+        n_mending = n_runs // 2 * may_mend
+        best = best_of_runs(stage, "descent", n_runs - n_mending, seed, functools.partial(run, afresh))
+        if not n_mending:
+            return best
+
+        def mended(run_seed: int) -> Array:
+            order = generator(run_seed, "kept centres").permutation(self.n_clusters)
+            kept = best["centers"][order[: int(KEPT_SHARE * self.n_clusters)]]
+            return np.vstack([kept, seeder().complete(kept, run_seed)])
+
+        part, part_seed = stage.child("mending"), stream_key(seed, "mending")
+        other = best_of_runs(part, "descent", n_mending, part_seed, functools.partial(run, mended))
+        return min(best, other, key=lambda found: found["objective"])
 
     def _start(self, geometry: Geometry, init: str | Array, seeder: Callable[[], Seeder], seed: int) -> Array:
         data = geometry.data
