@@ -6,10 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import cluster
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 from support import assert_nearest, blobs, squared_distances
 
 import hpcclust as hc
+from hpcclust.engine.merging import merged
 from hpcclust.engine.summary import summarize
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.team import Team, split_rows
@@ -137,6 +140,20 @@ def test_default_seeding_beats_k_means_plus_plus():
         for kind in (hc.KMeans, cluster.KMeans)
     )
     assert np.mean(ours) < np.mean(theirs)
+
+
+@pytest.mark.parametrize(("width", "k"), [(600, 12), (200, 150)])
+def test_seeding_on_folded_columns_finds_every_blob(width, k):
+    rows, classes = make_blobs(20 * k, width, centers=k, center_box=(-2, 2), random_state=0)
+    assert adjusted_rand_score(classes, hc.KMeans(k, random_state=0).fit(rows).labels_) > 0.98
+
+
+@pytest.mark.parametrize("count", [1, 7, 30])
+def test_merges_are_wards(count):
+    rows = blobs(61, 3, 4)
+    classes = cluster.AgglomerativeClustering(count).fit(rows).labels_
+    expected = np.array([rows[classes == label].mean(axis=0) for label in range(count)])
+    np.testing.assert_allclose(np.sort(merged(rows, np.ones(61), count), axis=0), np.sort(expected, axis=0))
 
 
 def test_more_runs_are_never_worse():

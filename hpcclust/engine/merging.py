@@ -3,20 +3,24 @@
 import numpy as np
 
 from hpcclust.arrays import Array, round_up
+from hpcclust.engine.folding import folded
 from hpcclust.kernels.merging import LANES, fill_squares, merge_cheapest, try_swaps
 from hpcclust.parallel.streams import stream_key
+
+FOLD_FROM = 256  # centres; among so many, partners are shortlisted on folded columns
 
 
 def ward_merged(centers: Array, masses: Array, count: int) -> tuple[Array, Array]:
     """The centres and masses after merging until at most `count` have any mass. Each keeps its place."""
-    n_centers, width = centers.shape
-    padded = np.zeros((round_up(n_centers, LANES), width))
+    centers = np.array(centers, np.float64, order="C")
+    points = folded(centers, centers[masses.argmax()], 0) if len(centers) > FOLD_FROM else centers
+    padded = np.zeros((round_up(len(centers), LANES), points.shape[1]))
     left = np.zeros(len(padded))
-    padded[:n_centers], left[:n_centers] = centers, masses
-    stripes = padded.reshape(-1, LANES, width).transpose(0, 2, 1).copy()
-    surplus = max(0, int(np.count_nonzero(left)) - count)
-    merge_cheapest(stripes, left, surplus, np.full(len(left), -1), np.where(left > 0, 0, np.inf))
-    return stripes.transpose(0, 2, 1).reshape(-1, width)[:n_centers], left[:n_centers]
+    padded[: len(centers)], left[: len(centers)] = points, masses
+    stripes = padded.reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1).copy()
+    scratch = np.full(len(left), -1), np.where(left > 0, 0, np.inf), np.empty(LANES)
+    merge_cheapest(centers, stripes, left, max(0, int(np.count_nonzero(left)) - count), scratch)
+    return centers, left[: len(centers)]
 
 
 def merged(centers: Array, masses: Array, count: int) -> Array:

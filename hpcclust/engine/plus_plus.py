@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from hpcclust.arrays import Array, aligned_zeros, round_up
-from hpcclust.data.block import read_only
 from hpcclust.data.survey import Survey
-from hpcclust.kernels.plus_plus import SKETCH_WIDTH, STRIPE, TRIALS, greedy_plus_plus, sketch_rows
-from hpcclust.parallel.streams import row_uniforms, stream_key
+from hpcclust.engine.folding import folded
+from hpcclust.kernels.plus_plus import STRIPE, TRIALS, greedy_plus_plus
+from hpcclust.parallel.streams import stream_key
 
 STRETCH = 4 * STRIPE  # rows; a draw finds its stretch by bisection
 
@@ -19,23 +19,14 @@ def plus_plus(rows: Array, weights: Array, count: int, seed: int) -> Array:
 
 
 def rough_plus_plus(rows: Array, weights: Array, survey: Survey, count: int, seed: int) -> Array:
-    """A faster `plus_plus` for some of a Dataset's rows. It may take rows that hardly differ for equal.
-
-    Many columns are folded into few, which keeps distances to within about a tenth.
-    """
+    """A faster `plus_plus` for some of a Dataset's rows. It may take rows that hardly differ for equal."""
+    points = folded(rows, survey.origin, seed)
     in_range = -40 < math.log2(survey.spread) and survey.value_bits.highest < 40
-    dtype, width = rows.dtype if in_range else np.float64, rows.shape[1]
-    if width > 2 * SKETCH_WIDTH:
-        origin, factors = np.zeros((2, round_up(width, SKETCH_WIDTH)))
-        draws = row_uniforms(stream_key(seed, "sketch"), 0, width) - 0.5
-        origin[:width], factors[:width] = survey.origin, draws + np.copysign(0.75, draws)
-        sketch = np.empty((len(rows), SKETCH_WIDTH))
-        sketch_rows(read_only(rows), origin, factors, sketch)
-        rows = sketch
-    return _seeds(rows, weights / weights.max(), dtype, count, seed)
+    in_single = in_range and (points is not rows or rows.dtype == np.float32)
+    return _seeds(points, weights / weights.max(), np.float32 if in_single else np.float64, count, seed)
 
 
-def _seeds(rows: Array, weights: Array, dtype: type | np.dtype, count: int, seed: int) -> Array:
+def _seeds(rows: Array, weights: Array, dtype: type, count: int, seed: int) -> Array:
     n_rows, width = rows.shape
     padded = round_up(n_rows, STRETCH)
     padded_rows, padded_weights = np.zeros((padded, width), dtype), np.zeros(padded, dtype)

@@ -13,32 +13,47 @@ LANE_NUMBERS = np.arange(LANES, dtype=np.float64)
 
 
 @inlined
-def _find_partner(stripes: Array, masses: Array, center: int) -> tuple[int, float]:
-    """The other centre that is cheapest to merge with (the first, on a tie), and the price."""
+def _find_partner(
+    centers: Array, stripes: Array, masses: Array, center: int, shortlist: Array
+) -> tuple[int, float]:
+    """The other centre that is cheapest to merge with, and the price. Each lane of the stripes names one."""
     width, mass = stripes.shape[1], masses[center]
-    own, partner, least = stripes[center // LANES, :, center % LANES], -1, np.inf
+    own, lowest = stripes[center // LANES, :, center % LANES], splat(np.inf, LANES)
+    numbers, named = load(LANE_NUMBERS, 0, LANES), splat(-1.0, LANES)
     for stripe in range(len(stripes)):
         squares = splat(0.0, LANES)
         for column in range(width):
             gap = load(stripes, (stripe * width + column) * LANES, LANES) - own[column]
             squares = fma(gap, gap, squares)
         others = load(masses, stripe * LANES, LANES)
-        is_other = (others > 0) & (load(LANE_NUMBERS, 0, LANES) != center - stripe * LANES)
-        prices = where(is_other, squares * (others * mass / (others + mass)), np.inf)
-        if lane_bits(prices < least):
-            least = lane_min(prices)
-            partner = stripe * LANES + lowest_bit(lane_bits(prices == least))
+        prices = where((others > 0) & (numbers != center), squares * (others / (others + mass)), np.inf)
+        lowest, named = minimum(prices, lowest), where(prices < lowest, numbers, named)
+        numbers += LANES
+    store(shortlist, 0, named)
+    partner, least = -1, np.inf
+    for lane in range(LANES):
+        other = np.int64(shortlist[lane])
+        if other >= 0:
+            price = (
+                mass
+                * masses[other]
+                / (mass + masses[other])
+                * squared_distance(centers, center, centers, other)
+            )
+            if price < least:
+                partner, least = other, price
     return partner, least
 
 
 @kernel
-def merge_cheapest(stripes: Array, masses: Array, n_merges: int, partners: Array, prices: Array) -> None:
-    """Merge the pair of stripes[stripe, column, centre] that raises the objective least, `n_merges` times.
+def merge_cheapest(centers: Array, stripes: Array, masses: Array, n_merges: int, scratch: tuple) -> None:
+    """Merge the pair that raises the objective least (Ward), `n_merges` times. Absorbed centres get mass 0.
 
-    Absorbed centres get mass 0. Pass partners of -1, and prices of 0, or infinity for no mass. A Ward merge
-    never makes a third cluster's cheapest merge cheaper, so an outdated price is a lower bound, and is
-    renewed only when it comes up.
+    stripes[stripe, column, centre] holds the centres again, or a projection of them. Pass partners of -1,
+    and prices of 0, or infinity for no mass. A merge never makes a third cluster's cheapest merge cheaper,
+    so an outdated price is a lower bound, and is renewed only when it comes up.
     """
+    partners, prices, shortlist = scratch
     while n_merges:
         lowest = load(prices, 0, LANES)
         for first in range(LANES, len(prices), LANES):
@@ -49,12 +64,14 @@ def merge_cheapest(stripes: Array, masses: Array, n_merges: int, partners: Array
         kept = first + lowest_bit(lane_bits(load(prices, first, LANES) == lane_min(lowest)))
         absorbed = partners[kept]
         if absorbed < 0:
-            partners[kept], prices[kept] = _find_partner(stripes, masses, kept)
+            partners[kept], prices[kept] = _find_partner(centers, stripes, masses, kept, shortlist)
             continue
         share = masses[absorbed] / (masses[kept] + masses[absorbed])
         own, other = stripes[kept // LANES, :, kept % LANES], stripes[absorbed // LANES, :, absorbed % LANES]
         for column in range(len(own)):
             own[column] += share * (other[column] - own[column])
+        for column in range(centers.shape[1]):
+            centers[kept, column] += share * (centers[absorbed, column] - centers[kept, column])
         masses[kept] += masses[absorbed]
         masses[absorbed], prices[absorbed] = 0, np.inf
         for center in range(len(partners)):

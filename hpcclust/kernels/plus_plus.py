@@ -5,28 +5,11 @@ import numpy as np
 from hpcclust.arrays import Array
 from hpcclust.kernels.draws import uniform
 from hpcclust.kernels.jit import inlined, kernel
-from hpcclust.kernels.simd import convert, fma, lane_sum, load, load_first, minimum, splat, store
+from hpcclust.kernels.simd import fma, lane_sum, load, minimum, splat, store
 
 STRIPE = 16  # rows whose values lie side by side
 PAIR = 2 * STRIPE
 TRIALS = 4  # candidates for each seed; `_try_candidates` spells them out to keep them in registers
-SKETCH_WIDTH = 64
-
-
-@kernel
-def sketch_rows(rows: Array, origin: Array, factors: Array, sketch: Array) -> None:
-    """Add (value - origin) x factor to the sketch's columns in turn. Both are padded to whole sketches."""
-    width = rows.shape[1]
-    for row in range(len(rows)):
-        total = splat(0.0, SKETCH_WIDTH)
-        for first in range(0, width, SKETCH_WIDTH):
-            if first + SKETCH_WIDTH <= width:
-                values = load(rows, row * width + first, SKETCH_WIDTH)
-            else:
-                values = load_first(rows, row * width + first, width - first, SKETCH_WIDTH)
-            gaps = convert(values, np.float64) - load(origin, first, SKETCH_WIDTH)
-            total = fma(gaps, load(factors, first, SKETCH_WIDTH), total)
-        store(sketch, row * SKETCH_WIDTH, total)
 
 
 @inlined
