@@ -261,7 +261,7 @@ def unseen(runs, methods):
 
 def shapes(runs, methods):
     """Wall-clock seconds and the objective against KMeans, on the awkward inputs of bench_sweep.py."""
-    from bench_sweep import CASES
+    from sweep.inputs import CASES
 
     def measure(key, model, rows):
         return runs.remembered(f"shapes/{key}", lambda: timed(lambda: model.fit(rows).inertia_))
