@@ -18,7 +18,12 @@ from timing import describe_machine, print_header, print_row
 from hpcclust.engine.driver import working_clock
 
 SECONDS = {"pmed": 5.0, "tsplib": 30.0, "ablation": 1.5}
-HARD = {("pmed40", 90), ("fl1400", 150), ("fl1400", 350), ("pcb3038", 50), ("pcb3038", 100), ("pcb3038", 300)}
+HARD = {
+    "pmed30": (200,),
+    "pmed40": (90,),
+    "fl1400": (80, 90, 150, 350, 450),
+    "pcb3038": (50, 100, 200, 300, 500),
+}
 ROUNDING = 0.005  # references are quoted to two decimals
 
 
@@ -51,7 +56,7 @@ def run(arguments: argparse.Namespace, instance: dict, method: str, seed: int) -
 
 def chosen(instances: list[dict], table: str) -> list[dict]:
     if table == "ablation":
-        return [row for row in instances if (row["dataset"], row["k"]) in HARD]
+        return [row for row in instances if row["k"] in HARD.get(row["dataset"], ())]
     return [row for row in instances if row["dataset"].startswith("pmed") == (table == "pmed")]
 
 

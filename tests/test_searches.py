@@ -203,6 +203,18 @@ def test_sketches_and_patches_keep_a_budget(n_rows, n_clusters, budget):
     assert_consistent(model, rows)
 
 
+def test_groups_that_lie_far_apart_in_many_columns_are_joined_in_the_best_way():
+    random = np.random.default_rng(3)
+    sites, sizes = random.normal(0, 4, (8, 300)), random.integers(10, 40, 8)
+    groups = np.repeat(np.arange(8), sizes)
+    rows = sites[groups] + random.normal(size=(len(groups), 300))
+    sums = np.array([rows[groups == group].sum(axis=0) for group in range(8)])
+    members = np.array(list(itertools.product(range(3), repeat=8)))[:, None] == np.arange(3)[:, None]
+    explained = ((members @ (sums @ sums.T)) * members).sum(axis=2) / np.maximum(members @ sizes, 1)
+    best = np.square(rows).sum() - explained.sum(axis=1).max()
+    assert hc.CuckooSearch(3, max_iter=2, random_state=0).fit(rows).inertia_ == pytest.approx(best)
+
+
 def test_a_sample_with_fewer_distinct_rows_than_clusters(monkeypatch):
     monkeypatch.setattr(kmeans_problem, "search_size", lambda *shape: 4)
     rows = np.repeat(np.arange(200.0), 3)[:, None]

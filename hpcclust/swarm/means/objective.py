@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.spatial.distance import cdist
 
 from hpcclust.arrays import Array, round_up
-from hpcclust.engine.merging import ward_merged
+from hpcclust.engine.merging import merged, ward_merged
 from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.kernels.descent.layout import EFFORT, PASSES, STRIPE
 from hpcclust.kernels.descent.surplus import take_census
@@ -17,12 +17,14 @@ from hpcclust.kernels.plus_plus import TRIALS
 from hpcclust.parallel.threads import PerThread
 from hpcclust.swarm.lockstep import kernel_key
 from hpcclust.swarm.means.arrays import as_points, as_stripes, new_trials
+from hpcclust.swarm.objective import PLENTY
 
 # Work is counted in rough CPU cycles. A task does TASK_WORK, within these numbers of passes over all rows.
 TASK_WORK = 6_000_000
 FEWEST_PASSES, MOST_PASSES = 8, 50
-SURPLUSES = 0, 0.5, 1  # of seeds; merging them away gives better starts, but ones that are more alike
+SURPLUSES = 0, 0.5, 1  # of seeds; regrouping gives better starts, but ones that are more alike
 CALL_WORK = 100_000  # of the Python around an attempt
+REGROUPING_JUMPS = 16  # for each cluster
 UNDISTURBED = 0.01  # a centre that would move less than this, in squared radii, is left to the descent
 
 
@@ -48,7 +50,8 @@ class KMeansObjective:
         walk = KMeansWalk(
             self._trials.get(), np.resize(seeds, (k, rows.shape[1])), allowance, self._quota, seeding
         )
-        walk.attempt(np.empty(0, np.int64), seeds[k:].astype(np.float64))
+        if len(seeds) > k:
+            walk.regroup(seeds[k:].astype(np.float64), random)
         return walk
 
     def walk(self, centers: Array, allowance: int) -> "KMeansWalk":
@@ -111,19 +114,43 @@ class KMeansWalk:
         counts = np.clip(counts, 1, len(self._partition.means)).astype(np.int64)
         jump(self._trials, counts, kernel_key(random), self._allowance, self._quota)
 
+    def regroup(self, added: Array, random: Generator) -> None:
+        """Attempt the best clustering that a small search finds for the pieces that more centres cut.
+
+        In many columns that moves whole groups of rows, which no single row's move would begin.
+        """
+        k = len(self._partition.means)
+        if self.n_evals + 1 >= self._allowance:
+            return
+        pool, masses = self._pieces(np.empty(0, np.int64), added)
+        pool, masses = pool[masses > 0], masses[masses > 0]
+        if len(pool) > k:
+            pieces = KMeansObjective(pool, masses, k)
+            small = KMeansWalk(
+                pieces._trials.get(), merged(pool, masses, k), PLENTY, self._quota // 4, (0, 0)
+            )
+            small.jump(np.ones(REGROUPING_JUMPS * k), random)
+            self._spent[EFFORT] += 4 * CALL_WORK + small._spent[EFFORT]
+            self.attempt(np.arange(k), small.solution)
+
     def _attempt(self, places: Array, centers: Array, goal: float) -> bool:
         count = len(places)
         self._trials.places[:count], self._trials.centers[:count] = places, centers
         return attempt(self._trials, count, goal, self._allowance, self._quota)
 
-    def _without_surplus(self, dropped: Array, added: Array) -> tuple[Array, Array]:
-        """The places that change, and their centres, once the added take rows and Ward merges make room."""
-        points, partition, k = self._trials.points, self._partition, len(self._partition.means)
-        added = added[:k]
+    def _pieces(self, dropped: Array, added: Array) -> tuple[Array, Array]:
+        """The means and masses of the clusters, and then of the added centres, once these have taken rows."""
+        points, partition = self._trials.points, self._partition
         pool, masses = np.vstack([partition.means, added]), np.append(partition.masses, np.zeros(len(added)))
         masses[dropped] = 0
         table = as_stripes(added - points.origin, points.coarse.dtype)
         take_census(points, partition, self._trials.scratch, table, pool, masses)
+        return pool, masses
+
+    def _without_surplus(self, dropped: Array, added: Array) -> tuple[Array, Array]:
+        """The places that change, and their centres, once the added take rows and Ward merges make room."""
+        partition, k = self._partition, len(self._partition.means)
+        pool, masses = self._pieces(dropped, added[:k])
         surplus = max(0, int(np.count_nonzero(masses)) - k)
         pool, masses = ward_merged(pool, masses, k)
         self._spent[EFFORT] += 2 * CALL_WORK + len(pool) * (len(pool) + 3 * surplus) * (

@@ -39,7 +39,8 @@ def search_size(n_rows: int, n_columns: int, n_clusters: int) -> int:
     if n_rows <= MOST_ROWS and n_rows * n_columns <= MOST_VALUES:
         return n_rows
     size = min(max(512 * n_clusters, 1 << 14), max(64 * n_clusters, 1 << 16))
-    return min(size, max(4 * MOST_VALUES // n_columns, 8 * n_clusters))
+    size = min(size, max(4 * MOST_VALUES // n_columns, 8 * n_clusters))
+    return size if 2 * size < n_rows else n_rows  # a smaller saving is not worth a sample's noise
 
 
 class KMeansProblem:
