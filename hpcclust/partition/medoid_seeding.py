@@ -7,15 +7,17 @@ from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import random_rows
 from hpcclust.engine.driver import unwatched
-from hpcclust.engine.metrics import prepared
+from hpcclust.engine.metrics import Points, prepared
 from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.engine.summary import summarize
 from hpcclust.parallel.streams import stream_key
+from hpcclust.partition.gains import medoid_objective
 from hpcclust.partition.refining import refine
-from hpcclust.partition.replicated_swaps import FEW_ROWS, suits_lists
+from hpcclust.partition.replicated_swaps import FEW_CLUSTERS, FEW_ROWS, suits_lists
 from hpcclust.partition.sampled_swaps import SMALL_ROWS, sample_size, spread_out
 from hpcclust.partition.swaps import positive_rows
 
+SAMPLES, CHEAP_ROWS = 4, 5000
 MATRIX_SAMPLE_ROWS = 4096  # at most
 
 
@@ -28,8 +30,18 @@ def spread_medoids(data: Dataset, metric: str, n_clusters: int, seed: int) -> Ar
         rows, weights, indices = summarize(data, max(SMALL_ROWS, 3 * n_clusters), seed)
         # Repeats stand in for distinct rows that a sample missed: they cost nothing to swap away.
         return np.resize(indices[plus_plus(prepared(rows, metric), weights, n_clusters, seed)], n_clusters)
-    seed = stream_key(seed, "sample")
-    summary = summarize(data, min(sample_size(n_clusters), max(smallest // 2, data.n_rows // 8)), seed)
+    size = min(sample_size(n_clusters), max(smallest // 2, data.n_rows // 8))
+    # Small samples are cheap to solve, and differ in which clusters they leave without a medoid.
+    n_samples = SAMPLES if size <= CHEAP_ROWS < data.n_rows and n_clusters <= FEW_CLUSTERS else 1
+    seeds = [stream_key(seed, "sample", number) for number in range(n_samples)]
+    starts = [_of_sample(data, metric, n_clusters, size, each) for each in seeds]
+    if n_samples == 1:
+        return starts[0]
+    return min(starts, key=lambda start: medoid_objective(data, Points.of(data, metric, start)))
+
+
+def _of_sample(data: Dataset, metric: str, n_clusters: int, size: int, seed: int) -> Array:
+    summary = summarize(data, size, seed)
     sample = spread_out(summary, data)
     start = spread_medoids(sample, metric, n_clusters, seed)
     exact_rows = sample.n_rows if suits_lists(sample, metric, n_clusters) else SMALL_ROWS
