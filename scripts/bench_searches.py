@@ -20,6 +20,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from timing import describe_machine, free_the_peers, print_header, print_row, timed
 
@@ -91,7 +92,7 @@ GENERATED = {
 }
 SHAPES = "100k rows", "1M rows", "1 column", "2,000 columns", "k=5,000"
 ROUNDING = 1e-7  # of the references and of the sums
-ABLATION_GENERATIONS, ABLATION_SEEDS, FEWER_SEEDS = 20, 10, 3
+ABLATION_SECONDS, ABLATION_SEEDS, FEWER_SEEDS = 1.5, 10, 3
 LONG_GENERATIONS = 60
 LARGE_SECONDS, RANKS_SECONDS = 20, 4
 
@@ -150,7 +151,8 @@ def cpu_fit(model, rows):
     """The CPU seconds on one thread, which other programs hardly disturb, and the objective."""
     hc.set_threads(1)
     started = time.process_time()
-    objective = model.fit(rows).inertia_
+    with mock.patch("time.perf_counter", time.process_time):  # for a time limit
+        objective = model.fit(rows).inertia_
     return time.process_time() - started, objective
 
 
@@ -204,13 +206,13 @@ def hg_means(runs, methods):
 
 
 def ablation(runs, methods):
-    """Time to within 0.01% of the reference. A miss counts as the time of its generations."""
+    """Time to within 0.01% of the reference. A miss counts as the time limit."""
     instances = [it for it in runs.instances("best_known.csv") if it["k"] in HARD.get(it["dataset"], ())]
 
     def run(method, dataset, k, reference, seed):
         warm_up(method, 2)
         model = CONTENDERS[method](
-            k, max_iter=ABLATION_GENERATIONS, target=reference * 1.0001, random_state=seed
+            k, time_limit=ABLATION_SECONDS, target=reference * 1.0001, random_state=seed
         )
         seconds, objective = cpu_fit(model, runs.rows(dataset))
         return seconds, max(0.0, 100 * (objective / reference - 1))
