@@ -86,7 +86,7 @@ def compare_fuzzy(n_rows: int, n_columns: int, n_clusters: int, fuzziness: float
     theirs, found = timed(lambda: cmeans(rows.T, n_clusters, fuzziness, 0, model.n_iter_, init=memberships))
     objective = ((found[1] ** fuzziness) * found[3] ** 2).sum()
     shape = f"{n_rows:,} x {n_columns}, k={n_clusters}, m={fuzziness}"
-    return [shape, ours, theirs, f"{theirs / ours:.0f}", f"{model.inertia_ / objective:.9f}"]
+    return [shape, ours, theirs, theirs / ours, f"{model.inertia_ / objective:.9f}"]
 
 
 def fuzzy(_: Path) -> None:
