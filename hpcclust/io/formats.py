@@ -1,5 +1,6 @@
 """The stamp by which hpcclust knows the HDF5 files that it wrote."""
 
+import functools
 import importlib.metadata
 import json
 import platform
@@ -17,13 +18,14 @@ CONVERTED = "hpcclust table"
 GENERATED = "hpcclust generated data"
 
 
+@functools.cache
+def _versions() -> str:
+    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "numba", "h5py")}
+    return json.dumps({"hpcclust": __version__, "python": platform.python_version(), **libraries})
+
+
 def stamp_format(file: h5py.File, kind: str) -> None:
-    versions = {
-        "hpcclust": __version__,
-        "python": platform.python_version(),
-        **{name: importlib.metadata.version(name) for name in ("numpy", "numba", "h5py")},
-    }
-    file.attrs.update(format=kind, format_version=FORMAT_VERSION, versions=json.dumps(versions))
+    file.attrs.update(format=kind, format_version=FORMAT_VERSION, versions=_versions())
 
 
 def stamp_of(file: h5py.File) -> str:
