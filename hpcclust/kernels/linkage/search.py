@@ -16,7 +16,6 @@ from hpcclust.kernels.simd import Vec, fma, lane_bits, load, maximum, minimum, s
 from hpcclust.kernels.tiles import HEIGHT
 
 GROUP, CAP, LIGHTNESS, PRICE, PARTNER, N_FIELDS = range(6)  # what a packet holds for each query
-TESTED_FROM_COLUMNS = 4  # with fewer, the tree leaves only tiles that mostly match
 
 
 class Rule(NamedTuple):
@@ -71,7 +70,7 @@ def _scan_leaf(
     """The least price so far and the first point that has it. The last tile may run into the next leaf."""
     for first in range(tree.nodes[node, START], tree.nodes[node, STOP], HEIGHT):
         tile = raw_tile(SQEUCLIDEAN, panel, 0, tree.points, tree.picks, first)
-        if tree.points.shape[1] >= TESTED_FROM_COLUMNS and not _may_match(tile, first, rule, lightness, best):
+        if not _may_match(tile, first, rule, lightness, best):
             continue
         for place in range(HEIGHT):
             point, price = np.uint64(first + place), tile[place]
