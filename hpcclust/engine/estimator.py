@@ -96,7 +96,7 @@ class Clusterer(ClusterMixin, GivesOutputs):
             return self._label_rows(data, labeller)
 
     def _label_rows(self, data: Dataset, labeller: Labeller) -> Array:
-        return data.per_row(labeller, np.int32, cost=20 + np.size(self.cluster_centers_) / 2)
+        return data.per_row(labeller, np.int32, cost=10 + np.size(self.cluster_centers_) / 4)
 
     def check_settings(self) -> Self:
         """Refuse settings that are wrong for any data. `fit` does too, but only once the data is read."""

@@ -6,6 +6,9 @@ from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import read_only
 from hpcclust.kernels.folding import FOLDED_WIDTH, fold_rows
 from hpcclust.parallel.streams import row_uniforms, stream_key
+from hpcclust.parallel.threads import thread_map
+
+TASK_VALUES = 1 << 20
 
 
 def folded(rows: Array, origin: Array, seed: int) -> Array:
@@ -17,5 +20,10 @@ def folded(rows: Array, origin: Array, seed: int) -> Array:
     # With signs alone, different rows of zeros and ones would often fold into the same.
     draws = row_uniforms(stream_key(seed, "folding"), 0, width) - 0.5
     padded_origin[:width], factors[:width] = origin, draws + np.copysign(0.75, draws)
-    fold_rows(read_only(rows), padded_origin, factors, result := np.empty((len(rows), FOLDED_WIDTH)))
+    result, step = np.empty((len(rows), FOLDED_WIDTH)), TASK_VALUES // width + 1
+
+    def fold(start: int) -> None:
+        fold_rows(read_only(rows[start : start + step]), padded_origin, factors, result[start : start + step])
+
+    thread_map(fold, range(0, len(rows), step))
     return result

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -28,32 +29,39 @@ class ClusterSums:
         )
         self._mass_grids = limb_grids(weight_bits, data.n_rows)
         self._shape = (n_clusters, -(-data.n_columns // STRIP), len(self._grids), STRIP)
-        self._n_sums = math.prod(self._shape)
-        size = (self._n_sums + n_clusters * len(self._mass_grids),)
-        self._kept = np.zeros(size)
         # Blocks that remember their labels report changes; the others report all their rows every pass.
-        self._changes = PerThread(lambda: aligned_zeros(size, np.float64))
-        self._one_pass = PerThread(lambda: aligned_zeros(size, np.float64))
-
-    def _parts(self, limbs: Array) -> tuple[Array, Array]:
-        return limbs[: self._n_sums].reshape(self._shape), limbs[self._n_sums :].reshape(-1, self._shape[0])
+        self._kept = PerThread(partial(_new_limbs, self._shape, len(self._mass_grids)))
+        self._one_pass = PerThread(partial(_new_limbs, self._shape, len(self._mass_grids)))
 
     def move(self, block: Block, assigned: Assigned) -> None:
         if len(assigned.moved):
-            sums, masses = self._parts((self._changes if block.remembers else self._one_pass).get())
+            _, sums, masses = (self._kept if block.remembers else self._one_pass).get()
             move_rows(block.rows, block.weights, *assigned, self._grids, sums, self._mass_grids, masses)
 
     def means(self) -> tuple[Array, Array]:
         """One collective, which ends a pass: the clusters' means (0 if empty) and masses."""
-        for changes in self._changes:
-            self._kept += changes
-            changes.fill(0)
-        limbs = sum(self._one_pass, self._kept)
-        for sums in self._one_pass:
-            sums.fill(0)
+        mine = self._kept.get()[0]
+        # A thread's sums could grow without bound, as rows may leave by another thread than they came.
+        for limbs, _, _ in self._kept:
+            if limbs is not mine:
+                mine += limbs
+                limbs.fill(0)
+        total = sum((limbs for limbs, _, _ in self._one_pass), mine)
+        for limbs, _, _ in self._one_pass:
+            limbs.fill(0)
         means, masses = np.zeros((self._shape[0], self._shape[1] * STRIP)), np.empty(self._shape[0])
-        divide_limbs(*self._parts(self._team.allreduce(limbs)), means, masses)
+        divide_limbs(*_parts(self._team.allreduce(total), self._shape), means, masses)
         return np.ascontiguousarray(means[:, : self._width]), masses
+
+
+def _parts(limbs: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """The sums and the masses."""
+    return limbs[: math.prod(shape)].reshape(shape), limbs[math.prod(shape) :].reshape(-1, shape[0])
+
+
+def _new_limbs(shape: tuple[int, ...], n_mass_limbs: int) -> tuple[Array, Array, Array]:
+    limbs = aligned_zeros((math.prod(shape) + shape[0] * n_mass_limbs,), np.float64)
+    return limbs, *_parts(limbs, shape)
 
 
 class NearestMeans(NearestCenters):

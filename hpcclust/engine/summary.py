@@ -8,15 +8,16 @@ from hpcclust.arrays import Array
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import random_rows
-from hpcclust.engine.nearest import NearestCenters, row_costs
+from hpcclust.engine.nearest import label_once, row_costs
 from hpcclust.engine.plus_plus import rough_plus_plus
-from hpcclust.kernels.sampling import BIN_SHIFT, N_BINS, count_by_magnitude, draw_rows
+from hpcclust.kernels.sampling import BIN_SHIFT, N_BINS, count_rows, draw_rows
 from hpcclust.parallel.streams import stream_key
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.threads import PerThread
 
 PILOT_ROWS = 1024
 PILOT_CENTERS = 32
+SMALL_SUMMARY = 8192  # rows; up to here, half as many centres do
 
 
 class Summary(NamedTuple):
@@ -60,20 +61,28 @@ def _draw(data: Dataset, size: int, seed: int) -> Summary:
     """This rank's part of the sample."""
     survey = data.survey  # refuses NaN before the pilot computes with it
     pilot, weights = data.take_weighted(random_rows(data, PILOT_ROWS, seed))
-    nearest = NearestCenters(data, pilot[rough_plus_plus(pilot, weights > 0, survey, PILOT_CENTERS, seed)])
-    masses, histograms = ExactSums(len(nearest.centers)), PerThread(lambda: np.zeros(N_BINS, np.int64))
+    n_centers = PILOT_CENTERS if size > SMALL_SUMMARY else PILOT_CENTERS // 2
+    centers = pilot[rough_plus_plus(pilot, weights > 0, survey, n_centers, seed)].astype(np.float64)
+    label, masses = label_once(data, centers), ExactSums(len(centers))
+    tallies = PerThread(lambda: np.zeros(N_BINS + len(centers), np.int64))
 
-    def tally(block: Block, labels: Array) -> None:
-        count_by_magnitude(row_costs(block, nearest.centers, labels), histograms.get())
-        masses.add(block.row_weights(), labels)
+    def measured(block: Block) -> tuple[Array, Array]:
+        return (labels := label(block)), row_costs(block, centers, labels)
 
-    nearest.visit(tally)
-    histogram = data.team.allreduce(sum(histograms, np.zeros(N_BINS, np.int64)))
-    odds = _sure_cost(histogram, size / 2), size / 2 / len(nearest.centers) / masses.over(data.team)
+    def tally(block: Block) -> None:
+        labels, costs = block.state(measured, measured)
+        count_rows(costs, labels, tallies.get())
+        if data.is_weighted:
+            masses.add(block.weights, labels)
+
+    data.map(tally, 30 + 3 * data.n_columns)
+    counts = data.team.allreduce(sum(tallies, np.zeros(N_BINS + len(centers), np.int64)))
+    sizes = masses.over(data.team) if data.is_weighted else counts[N_BINS:]
+    odds = _sure_cost(counts[:N_BINS], size / 2), size / 2 / len(centers) / sizes
     key = stream_key(seed, "summary")
 
-    def draw(block: Block, labels: Array) -> Summary:
-        costs = row_costs(block, nearest.centers, labels)
+    def draw(block: Block) -> Summary:
+        labels, costs = block.state(measured, measured)
         drawn, chances = np.empty(len(block), np.int64), np.empty(len(block))
         count = draw_rows(costs, block.weights, labels, odds, key, block.start, drawn, chances)
         drawn = drawn[:count]
@@ -81,7 +90,7 @@ def _draw(data: Dataset, size: int, seed: int) -> Summary:
         return Summary(block.rows[drawn], weights, block.start + drawn)
 
     nothing = Summary(np.empty((0, data.n_columns), data.dtype), np.empty(0), np.empty(0, np.int64))
-    return _joined([nothing, *nearest.visit(draw)])
+    return _joined([nothing, *data.map(draw, 8)])
 
 
 def _sure_cost(histogram: Array, wanted: float) -> float:

@@ -12,9 +12,11 @@ N_BINS = 1 << (63 - BIN_SHIFT)
 
 
 @kernel
-def count_by_magnitude(costs: Array, counts: Array) -> None:
+def count_rows(costs: Array, labels: Array, counts: Array) -> None:
+    """By the magnitude of their cost in the first N_BINS counts, and by label in the rest."""
     for row in range(costs.size):
         counts[np.uint64(float_bits(costs[row]) >> BIN_SHIFT & (N_BINS - 1))] += 1
+        counts[np.uint64(N_BINS + labels[row])] += 1
 
 
 @kernel

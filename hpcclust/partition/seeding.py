@@ -9,10 +9,13 @@ from hpcclust.engine.means import NearestMeans
 from hpcclust.engine.merging import merged, swapped
 from hpcclust.engine.plus_plus import rough_plus_plus
 from hpcclust.engine.summary import spread_summary, summarize
+from hpcclust.kernels.folding import FOLDED_WIDTH
 from hpcclust.parallel.streams import stream_key
 from hpcclust.partition.lloyd import Lloyd
 
+FEWEST_ROWS = 3072
 SAMPLE_ROWS = 16384
+SUMMARY_TERMS = 8_000_000  # seeds x rows x columns that take as long as drawing a small summary
 SURPLUS_STEPS = 4
 SETTLING_STEPS = 40
 MOST_SWAPPED = 1024  # centres; swapping holds all their distances
@@ -24,13 +27,8 @@ def spread_centers(data: Dataset, n_clusters: int, seed: int) -> Array:
     k-means++ alone leaves some clusters without a centre and others with two, which Lloyd cannot undo.
     """
     sample = _sample(data, n_clusters, seed)
-    size = max(
-        2048, 12 * n_clusters
-    )  # a summary that leaves out less than two thirds costs more than it saves
-    few = summarize(sample, size if sample.n_rows > 3 * size else sample.n_rows, stream_key(seed, "seeds"))
     surplus = max(n_clusters, min(24, sample.n_rows // 16))
-    seeds = rough_plus_plus(few.rows, few.weights, data.survey, n_clusters + surplus, seed)
-    centers = few.rows[seeds].astype(np.float64)
+    centers = _seeds(sample, n_clusters + surplus, max(2048, 12 * n_clusters), seed).astype(np.float64)
     sample_is_cheap = 4 * sample.n_rows <= data.n_rows
     in_two_stages = sample_is_cheap and n_clusters >= 32
     counts = [n_clusters + n_clusters // 8, n_clusters] if in_two_stages else [n_clusters]
@@ -44,12 +42,23 @@ def spread_centers(data: Dataset, n_clusters: int, seed: int) -> Array:
     return Lloyd(sample, centers).run(unwatched(sample.team), SETTLING_STEPS, 1e-3).centers
 
 
+def _seeds(sample: Dataset, count: int, n_rows: int, seed: int) -> Array:
+    """k-means++ among about `n_rows` rows, or among all if a summary would cost more than it saves."""
+    is_dear = count * sample.n_rows * min(sample.n_columns, FOLDED_WIDTH) > SUMMARY_TERMS
+    size = n_rows if is_dear and sample.n_rows > 3 * n_rows else sample.n_rows
+    if size == sample.n_rows and sample.team.size == 1 and not sample.is_weighted:
+        rows, weights = sample.block_at(0, size).rows, np.ones(size)  # spares a copy
+    else:
+        rows, weights, _ = summarize(sample, size, stream_key(seed, "seeds"))
+    return rows[rough_plus_plus(rows, weights, sample.survey, count, seed)]
+
+
 def _sample(data: Dataset, n_clusters: int, seed: int) -> Dataset:
-    size = max(SAMPLE_ROWS, 64 * n_clusters)
+    size = max(FEWEST_ROWS, min(data.n_rows // 16, SAMPLE_ROWS), 64 * n_clusters)
     if data.n_rows // 16 > SAMPLE_ROWS:  # so much work that no rank should repeat another's
         size = max(size, min(data.n_rows // 16, 1024 * n_clusters))
         return spread_summary(data, size, seed) if size < data.n_rows else data
-    if data.n_rows > 2 * size:
+    if data.n_rows > 2 * size + 2 * FEWEST_ROWS:
         return summarize(data, size, seed).dataset()
     if data.team.size == 1 and not data.is_weighted:
         return data

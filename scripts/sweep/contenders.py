@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster, kernel_approximation, metrics, pipeline
 
 import hpcclust as hc
+from hpcclust.partition.variants.descent import usual_runs
 from hpcclust.registry import METHODS, resolve
 
 from .inputs import Case
@@ -124,7 +125,7 @@ def cmeans(rows: np.ndarray, k: int) -> Work:
 def kprototypes(rows: np.ndarray, k: int) -> Work:
     from kmodes.kprototypes import KPrototypes
 
-    model = KPrototypes(k, n_init=hc.KPrototypes().n_init, random_state=0)
+    model = KPrototypes(k, n_init=usual_runs(k), n_jobs=2, random_state=0)
     return partial(model.fit, _with_a_category(rows), categorical=[rows.shape[1]])
 
 
