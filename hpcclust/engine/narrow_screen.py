@@ -18,7 +18,7 @@ from hpcclust.kernels.screen import ABSENT
 from hpcclust.kernels.tiles import HALF, HEIGHT, LANES
 from hpcclust.parallel.threads import PerThread
 
-GRID_FROM = 200
+GRID_FROM = 200  # products for a row, past the first four columns, that repay rounding it to the grid
 NO_SLACK = np.empty(0, np.float32)
 
 
@@ -41,6 +41,7 @@ class NarrowScreen(Screen):
             label_mask=(1 << (padded - 1).bit_length()) - 1,
             nearby=self._finder.found,
         )
+        # Padding centres lie farther off than any real one can, and their scores still fit.
         self._packed.terms[-1, 0], self._packed.words[-1, 0] = ABSENT, FARTHEST - 2 * GRID_RADIUS**2
         self._loss = np.zeros(max(n_centers, HALF), np.float32)
         self._scratch = PerThread(partial(_new_scratch, round_up(width, QUAD)))
@@ -52,6 +53,8 @@ class NarrowScreen(Screen):
         pack_narrow(centers, self._radius, self._packed)
         narrow.measure_loss(drift, self._loss)
         self._by_neighbours = self._finder.find(centers, self._packed.terms, self.scale)
+        for scratch in self._scratch:
+            scratch.credit[:] += narrow.SPAN // 2  # a way that failed gets another try now and then
 
     def _label(self, rows: Array, slack: Array) -> tuple[Array, bool]:
         labels = np.empty(round_up(len(rows), LANES), np.int32)

@@ -26,20 +26,8 @@ from hpcclust.kernels.narrow_panels import (
 )
 from hpcclust.kernels.narrow_tiles import permute
 from hpcclust.kernels.neighbours import FILLER
-from hpcclust.kernels.screen import (
-    GROW,
-    REACH,
-    SHRINK,
-    UNDERFLOW,
-    screened_length,
-)
-from hpcclust.kernels.simd import (
-    Vec,
-    lane_bits,
-    load,
-    store,
-    where,
-)
+from hpcclust.kernels.screen import GROW, REACH, SHRINK, UNDERFLOW, screened_length
+from hpcclust.kernels.simd import Vec, lane_bits, load, store, where
 from hpcclust.kernels.tiles import HALF, LANES
 
 SPARE = AHEAD + BATCH  # places after a list of rows
@@ -94,6 +82,17 @@ def loosen_narrow(labels: Array, slack: Array, loss: Array, doubtful: Array, for
     return count
 
 
+@inlined
+def _list_unsure(slack: Array, size: int, places: Array) -> int:
+    count = np.intp(0)
+    for first in range(0, size, HALF):
+        is_sure = load(slack, first, HALF) > 0
+        if lane_bits(is_sure) != 0xFF:
+            numbers = where(is_sure, size, load(LANE_NUMBERS, 0, HALF) + first)
+            count = append_lanes(numbers < size, first, places, count)
+    return count
+
+
 @kernel
 def _label_span(
     rows: Array,
@@ -113,35 +112,18 @@ def _label_span(
     way = NEARBY if len(former) else ON_GRID if packed.step[0] else IN_FULL
     way = way if scratch.credit[way] > 0 else IN_FULL
     screen_rows(rows, listed, former, start, size, packed, way, scratch.panels, labels, slack)
-    count = np.intp(0)
-    for first in range(0, size, HALF):
-        if lane_bits(load(slack, first, HALF) > 0) != 0xFF:
-            count = append_lanes(
-                where(load(slack, first, HALF) > 0, size, load(LANE_NUMBERS, 0, HALF) + first) < size,
-                first,
-                places,
-                count,
-            )
+    count = _list_unsure(slack, size, places)
     if way != IN_FULL:
         # A row that is screened twice costs about what so many others save.
         scratch.credit[way] += size - (5 if way == ON_GRID else 2) * count
     if way != IN_FULL and count:
         for place in range(count + SPARE):
             again[place] = row_at(listed, start + places[min(place, count - 1)])
-        screen_rows(
-            rows,
-            again,
-            former,
-            np.intp(0),
-            count,
-            packed,
-            np.intp(IN_FULL),
-            scratch.panels,
-            scratch.labels[1],
-            scratch.slack[1],
-        )
+        first, way = np.intp(0), np.intp(IN_FULL)  # as literals, they would have the screen compiled again
+        labels_again, slack_again = scratch.labels[1], scratch.slack[1]
+        screen_rows(rows, again, former, first, count, packed, way, scratch.panels, labels_again, slack_again)
         for place in range(count):
-            labels[places[place]], slack[places[place]] = scratch.labels[1, place], scratch.slack[1, place]
+            labels[places[place]], slack[places[place]] = labels_again[place], slack_again[place]
     all_finite = True
     for place in places[:count]:
         if not slack[place] > 0:

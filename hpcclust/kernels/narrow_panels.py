@@ -35,7 +35,7 @@ from hpcclust.kernels.tiles import HALF, HEIGHT, LANES
 BATCH = 4 * LANES  # rows whose panels are filled before any is screened, so that neither waits for the other
 AHEAD = 2 * BATCH  # how many listed rows early a row is prefetched
 LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
-GRID_RADIUS = 22500  # in steps; the squared distance of two points within it fits an int32
+GRID_RADIUS = 22500  # in steps; centres lie within a third of it, and squared distances fit an int32
 FARTHEST = 2**31 - 1
 IN_FULL, ON_GRID, NEARBY = range(3)  # the ways to screen
 # Neighbours are met up to this many times the farthest row's distance: twice, and some more for slack.
