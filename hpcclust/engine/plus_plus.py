@@ -1,6 +1,7 @@
 """k-means++ on rows that one process holds."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def rough_plus_plus(rows: Array, weights: Array, survey: Survey, count: int, see
     return _seeds(points, weights / weights.max(), np.float32 if in_single else np.float64, count, seed)
 
 
-def _seeds(rows: Array, weights: Array, dtype: type, count: int, seed: int) -> Array:
+def _seeds(rows: Array, weights: Array, dtype: Any, count: int, seed: int) -> Array:
     n_rows, width = rows.shape
     padded = round_up(n_rows, STRETCH)
     padded_rows, padded_weights = np.zeros((padded, width), dtype), np.zeros(padded, dtype)
