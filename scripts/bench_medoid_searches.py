@@ -19,9 +19,8 @@ from hpcclust.engine.driver import working_clock
 
 SECONDS = {"pmed": 5.0, "tsplib": 30.0, "ablation": 1.5}
 HARD = {
-    "pmed30": (200,),
     "pmed40": (90,),
-    "fl1400": (80, 90, 150, 350, 450),
+    "fl1400": (60, 80, 90, 150, 350, 450),
     "pcb3038": (50, 100, 200, 300, 500),
 }
 ROUNDING = 0.005  # references are quoted to two decimals
