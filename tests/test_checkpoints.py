@@ -183,6 +183,14 @@ def test_a_search_goes_on_from_any_budget(budget, path):
     assert_same_fit(model, build("cuckoo-kmeans-hybrid", **larger).fit(ROWS))
 
 
+def test_a_start_that_was_cheapened_for_a_small_budget_is_not_kept(path):
+    def search(max_evals):
+        return hc.CuckooSearch(2, max_evals=max_evals, ablate=True, random_state=0)
+
+    assert resumed_fit(search(12), ROWS, path).n_iter_ > 1  # the start left evaluations unused
+    assert_same_fit(resumed_fit(search(200), ROWS, path), search(200).fit(ROWS))
+
+
 def test_a_range_of_k_resumes(path):
     def choose():
         with hc.checkpointed(path):

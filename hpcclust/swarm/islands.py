@@ -16,7 +16,7 @@ from hpcclust.arrays import Array
 from hpcclust.engine.driver import Stage, State, Step, working_clock
 from hpcclust.parallel.streams import generator
 from hpcclust.parallel.threads import thread_map
-from hpcclust.swarm.search import Found, Search
+from hpcclust.swarm.search import SCARCE, Found, Search
 from hpcclust.swarm.topology import senders
 
 
@@ -145,7 +145,7 @@ class _Passage:
         return next((name for name, (most, count) in reached.items() if most and count >= most), None)
 
     def _generation(self, state: State) -> tuple[Step, bool]:
-        """The next generation, and whether any task had to do with fewer evaluations than it wanted."""
+        """The next generation, and whether a larger allowance might have changed any task."""
         if self._reason_to_stop(state):
             raise _Halt
         setup, generation = self._islands, state["generation"]
@@ -164,7 +164,7 @@ class _Passage:
                 tasks, results = zip(*done, strict=True)
                 after = setup.search.absorb(island["state"], tasks, results, generation, randoms[place])
                 islands[place] = {**_with_best_of(island, results), "state": after}
-        was_cut = any(it.n_evals >= allowance for it, allowance in zip(found, allowances, strict=True))
+        was_cut = any(left - it.n_evals <= SCARCE for it, left in zip(found, allowances, strict=True))
         if len(found) == len(jobs) and len(islands) > 1 and (generation + 1) % setup.migration_interval == 0:
             islands = setup.migrated(islands)
         return self._recorded(state, islands, found, len(jobs)), was_cut or len(found) < n_due

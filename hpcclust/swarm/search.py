@@ -11,6 +11,7 @@ from hpcclust.arrays import Array
 from hpcclust.engine.driver import State
 
 PATIENCE = 20  # generations
+SCARCE = 12  # evaluations; with no more left, a task may take a cheaper way and leave some unused
 
 
 class Found(NamedTuple):

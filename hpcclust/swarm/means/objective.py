@@ -18,6 +18,7 @@ from hpcclust.parallel.threads import PerThread
 from hpcclust.swarm.lockstep import kernel_key
 from hpcclust.swarm.means.arrays import as_points, as_stripes, new_trials
 from hpcclust.swarm.objective import PLENTY
+from hpcclust.swarm.search import SCARCE
 
 # Work is counted in rough CPU cycles. A task does TASK_WORK, within these numbers of passes over all rows.
 TASK_WORK = 6_000_000
@@ -42,7 +43,7 @@ class KMeansObjective:
 
     def start(self, allowance: int, random: Generator) -> "KMeansWalk":
         rows, k = self._rows, self.n_clusters
-        if allowance <= 3 * TRIALS:
+        if allowance <= SCARCE:
             return self.walk(random.choice(rows, k, replace=False), allowance)
         growth = 1 + random.choice(SURPLUSES)
         seeds = rows[plus_plus(rows, self._weights, math.ceil(growth * k), kernel_key(random))]
