@@ -60,3 +60,11 @@ def test_leaps_reach_a_fixed_point_in_fewer_passes(n_rows, dtype):
     assert model.inertia_ == pytest.approx(polished.inertia_, rel=1e-6)
     start = hc.KMeans(5, random_state=0).fit(rows).cluster_centers_
     assert 2 * model.n_iter_ < hc.FuzzyCMeans(5, init=start).fit(rows).n_iter_
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_largest_values_overflow_nothing():
+    rows = blobs(5000, 3, 3)
+    rows = rows[rows[:, 0].argsort()]  # so that the sums of groups differ in sign
+    plain, huge = (hc.FuzzyCMeans(3, random_state=0).fit(rows * scale) for scale in (1, 1e118))
+    assert huge.inertia_ == pytest.approx(plain.inertia_ * 1e236)

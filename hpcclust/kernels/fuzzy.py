@@ -56,6 +56,8 @@ def _weigh_batch(n_centers: int, fuzziness: float, weights: Vec, pulls: Array) -
     factor = weights / (total * total) if fuzziness == 2 else weights * exp2(log2(total) * -fuzziness)
     for center in range(n_centers):
         store(pulls, center * BATCH, load(pulls, center * BATCH, BATCH) * factor)
+    for padding in range(n_centers, len(pulls)):  # their squared distances could overflow the sums
+        store(pulls, padding * BATCH, splat(0.0, BATCH))
     return least * total * factor
 
 
