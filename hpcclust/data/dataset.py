@@ -146,7 +146,7 @@ class Dataset:
             with self.team.together():
                 fill(rows := np.empty((self.n_local, n_columns), dtype))
             data = Dataset(rows, self.team, self.start, self.n_rows)
-        return data._weighted(self._weights) if self.is_weighted else data
+        return data.with_trusted_weights(self._weights) if self.is_weighted else data
 
     def read_beside(self, source: Source, dtype: Any) -> Array:
         """Collective. This rank's rows of another column of the same table, such as weights or classes."""
@@ -243,9 +243,10 @@ class Dataset:
             return self
         with self.team.together():
             weights = check_weights(weights, self.start, self.n_local)
-        return self._weighted(weights)
+        return self.with_trusted_weights(weights)
 
-    def _weighted(self, weights: Array) -> "Dataset":
+    def with_trusted_weights(self, weights: Array) -> "Dataset":
+        """Unchecked float64 weights. Those of a sample may exceed the limit for a user's."""
         weighted = copy.copy(self)
         weighted._survey = weighted._digest = None
         weighted.is_weighted, weighted._weights = True, read_only(weights)

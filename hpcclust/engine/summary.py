@@ -28,7 +28,8 @@ class Summary(NamedTuple):
     indices: Array  # ascending row numbers in the whole input
 
     def dataset(self) -> Dataset:
-        return Dataset.private(self.rows, None if (self.weights == 1).all() else self.weights)
+        data = Dataset.private(self.rows)
+        return data if (self.weights == 1).all() else data.with_trusted_weights(self.weights)
 
 
 def summarize(data: Dataset, size: int, seed: int) -> Summary:
@@ -50,7 +51,7 @@ def summarize(data: Dataset, size: int, seed: int) -> Summary:
 def spread_summary(data: Dataset, size: int, seed: int) -> Dataset:
     """Collective. The sample that `summarize` draws from larger data, left on the ranks that hold it."""
     mine = _draw(data, size, seed)
-    return Dataset.from_local(mine.rows, data.team).with_weights(mine.weights)
+    return Dataset.from_local(mine.rows, data.team).with_trusted_weights(mine.weights)
 
 
 def _joined(parts: list[Summary]) -> Summary:

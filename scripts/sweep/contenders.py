@@ -22,6 +22,7 @@ TASKS = [*METHODS, "predict", "transform", "silhouette"]
 SEARCHES = ("ant", "cuckoo", "gsa")
 GENERATIONS = 2  # a search would otherwise run for as long as it keeps improving
 MOST_PAIRS = 5e8  # a peer is left out if it would hold more distances than this
+SILHOUETTE_ROWS = 20_000  # hpcclust samples large inputs too
 JUDGED_ROWS = 50_000
 
 
@@ -95,9 +96,13 @@ def silhouette(rows: np.ndarray, k: int) -> Work:
     return partial(metrics.silhouette_score, rows, _one_step(cluster.KMeans, rows, k).fit(rows).labels_)
 
 
-def nystroem(rows: np.ndarray, k: int) -> Work:
+def sampled_silhouette(rows: np.ndarray, k: int) -> Work:
+    return partial(silhouette(rows, k), sample_size=SILHOUETTE_ROWS, random_state=0)
+
+
+def nystroem(library: str, rows: np.ndarray, k: int) -> Work:
     features = kernel_approximation.Nystroem(n_components=min(256, len(rows)), random_state=0)
-    return partial(pipeline.make_pipeline(features, cluster.KMeans(k, random_state=0)).fit, rows)
+    return partial(pipeline.make_pipeline(features, _kmeans_class(library)(k, random_state=0)).fit, rows)
 
 
 def fasterpam(rows: np.ndarray, k: int) -> Work:
@@ -143,11 +148,13 @@ def peers(task: str, case: Case) -> dict[str, Callable[[np.ndarray, int], Work]]
         "predict": {name: (partial(after_kmeans, name, task), 0) for name in libraries}
         | {"faiss": (faiss_predict, 0)},
         "transform": {"scikit-learn": (partial(after_kmeans, "scikit-learn", task), case.k)},
-        "silhouette": {"scikit-learn": (silhouette, 0)},
+        "silhouette": {
+            "scikit-learn": (silhouette if case.n_rows <= SILHOUETTE_ROWS else sampled_silhouette, 0)
+        },
         "kmedoids": {"FasterPAM": (fasterpam, case.n_rows), "OneBatchPAM": (onebatch, 1500)},
         "fuzzy": {"scikit-fuzzy": (cmeans, 2 * case.k)},
         "kprototypes": {"kmodes": (kprototypes, 0)},
-        "kernel": {"Nystroem": (nystroem, 256)},
+        "kernel": {name: (partial(nystroem, name), 256) for name in libraries},
         "agglomerative": {"fastcluster": (ward, 0)},
     }.get(task, {})
     return {name: peer for name, (peer, a_row) in listed.items() if case.n_rows * a_row <= MOST_PAIRS}

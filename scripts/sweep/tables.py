@@ -12,9 +12,13 @@ from .inputs import CASES, TEN_TIMES
 SAME_OBJECTIVE = 0.001
 
 
-def _rival(result: dict) -> tuple[str, dict] | None:
-    """The fastest peer."""
-    timed = [(name, peer) for name, peer in result.get("peers", {}).items() if "seconds" in peer]
+def _rival(result: dict, sampling: bool = False) -> tuple[str, dict] | None:
+    """The fastest peer. faiss' k-means, which trains on a small sample, is in a race of its own."""
+    timed = [
+        (name, peer)
+        for name, peer in result.get("peers", {}).items()
+        if "seconds" in peer and sampling == ((name, result["task"]) == ("faiss", "kmeans"))
+    ]
     return min(timed, key=lambda item: item[1]["seconds"], default=None)
 
 
@@ -26,8 +30,8 @@ def _seconds(result: dict) -> str:
     return "failed" if "failure" in result else _brief(result["seconds"]) if result else ""
 
 
-def _raced(result: dict) -> str:
-    if "failure" in result or not (rival := _rival(result)):
+def _raced(result: dict, sampling: bool = False) -> str:
+    if "failure" in result or not (rival := _rival(result, sampling)):
         return _seconds(result)
     peer = rival[1]
     notes = [">" * ("failure" in peer) + _brief(peer["seconds"] / result["seconds"]) + "x"]
@@ -69,6 +73,13 @@ def summarize(results: list[dict]) -> None:
     for tasks in (list(JUDGES), [task for task in raced if task not in JUDGES], others):
         title = "Seconds (speed-up over the fastest peer, and how much higher its objective is)"
         _table(title, "input", CASES, tasks, lambda name, task: _raced(of("python", task, name)))
+    _table(
+        "k-means against faiss",
+        "input",
+        CASES,
+        ["kmeans"],
+        lambda name, task: _raced(of("python", task, name), True),
+    )
     _table("Time on 2 ranks over that in one process", "task", TASKS, CASES, on_ranks)
     _table("Ten times the rows: factor in time, and MB beyond the input", "task", TASKS, TEN_TIMES, growth)
     whole = dict.fromkeys((task, name) for way, task, name in found if way in WAYS)
