@@ -2,7 +2,9 @@
 
 import json
 import multiprocessing
+import os
 import resource
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -40,6 +42,7 @@ def _in_child(prepare: Callable, task: str, rows: np.ndarray, k: int, patience: 
     mine, theirs = multiprocessing.Pipe()
 
     def measure() -> None:
+        os.setpgrp()  # so that any workers that a contender starts end with it
         try:
             prepare(rows[:: max(1, len(rows) // 60)].copy(order="K"), 2)()
             work, before = prepare(rows, k), _peak_megabytes()
@@ -56,7 +59,7 @@ def _in_child(prepare: Callable, task: str, rows: np.ndarray, k: int, patience: 
         found |= mine.recv() if mine.poll(limit) else {"seconds": limit, "failure": "cut short"}
         if "failure" in found:
             break
-    child.kill()
+    os.killpg(child.pid, signal.SIGKILL)
     child.join()
     return found
 
