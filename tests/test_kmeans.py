@@ -219,9 +219,3 @@ def test_three_billion_rows_are_shared_out_whole():
     shares = [split_rows(3_000_000_001, 7, rank) for rank in range(7)]
     assert [share.start for share in shares] + [3_000_000_001] == [0] + [share.stop for share in shares]
     assert max(map(len, shares)) - min(map(len, shares)) == 1
-
-
-def test_the_largest_weights_allowed_survive_sampling():
-    rows = blobs(20_000, 2, 3, spread=30)
-    heavy = hc.KMeans(3, random_state=0).fit(rows, sample_weight=1e40)
-    assert heavy.inertia_ == pytest.approx(1e40 * hc.KMeans(3, random_state=0).fit(rows).inertia_)

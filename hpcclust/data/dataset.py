@@ -162,9 +162,10 @@ class Dataset:
 
     @classmethod
     def private(cls, rows: Any, weights: Any = None) -> "Dataset":
-        """Rows that this process works on alone, whatever launcher it runs under."""
+        """Rows that this process works on alone, whatever launcher it runs under. Weights are trusted."""
         rows = as_rows(rows)
-        return cls(rows, Team(), 0, len(rows)).with_weights(weights)
+        data = cls(rows, Team(), 0, len(rows))
+        return data if weights is None else data.with_trusted_weights(np.ascontiguousarray(weights, float))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -53,7 +53,9 @@ def distance_matrix(data: Dataset, metric: str) -> Dataset:
     if data.team.any(4 * data.n_local * data.n_rows > spare_memory(data.team) // 2):
         return data.derived(lambda block: rows_between(block.start, block.stop), data.n_rows, np.float32)
     matrix = Dataset(rows_between(data.start, data.stop), data.team, data.start, data.n_rows)
-    return matrix.with_weights(data.per_row(lambda block: block.weights, float) if data.is_weighted else None)
+    if data.is_weighted:
+        return matrix.with_trusted_weights(data.per_row(lambda block: block.weights, float))
+    return matrix
 
 
 def _centered(rows: Array, metric: str) -> Centered:

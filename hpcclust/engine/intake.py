@@ -75,7 +75,7 @@ class TakesTables(BaseEstimator):
             rows, self.n_features_in_ = X, X.shape[1]
         else:
             rows = validate_data(self, X, reset=reset, dtype="numeric", ensure_all_finite=False)
-        return Dataset.private(rows, sample_weight)
+        return Dataset.private(rows).with_weights(sample_weight)
 
     def _fitted_dataset(self, X: Any, sample_weight: Any = None) -> Dataset:
         self._require_fit()

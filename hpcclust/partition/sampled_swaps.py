@@ -27,7 +27,7 @@ def spread_out(summary: Summary, data: Dataset) -> Dataset:
     """Collective. The summary as a Dataset of `data`'s team, so that the ranks share the work on it."""
     share = split_rows(len(summary.rows), data.team.size, data.team.rank)
     mine = slice(share.start, share.stop)
-    return Dataset.from_local(summary.rows[mine], data.team).with_weights(summary.weights[mine])
+    return Dataset.from_local(summary.rows[mine], data.team).with_trusted_weights(summary.weights[mine])
 
 
 def sampled_round(swaps: Swaps, seed: int, tol: float) -> Array:
