@@ -8,10 +8,17 @@ from typing import Any
 
 
 def free_the_peers() -> None:
-    """Call before NumPy is imported: these variables pin OpenBLAS to slow kernels."""
+    """Call before NumPy is imported: gives each copy of OpenBLAS the best kernels for this CPU."""
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         if os.environ.pop(name, None) and "numpy" in sys.modules:
             sys.exit(f"unset {name} for a benchmark")
+    import numpy  # noqa: F401
+    from threadpoolctl import threadpool_info
+
+    # faiss brings an old OpenBLAS, which takes SSE kernels on a CPU that it does not know.
+    for library in threadpool_info():
+        if library["internal_api"] == "openblas":
+            os.environ["OPENBLAS_CORETYPE"] = library["architecture"]
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
