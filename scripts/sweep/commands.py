@@ -83,6 +83,7 @@ def as_processes(tasks: list[str], wanted: Callable[[str, str, str], bool]) -> I
             check=True,
         )
         for way, task, name, arguments in runs:
+            Path(folder, "out.h5").unlink(missing_ok=True)  # hpcclust would not overwrite the peer's
             cold = {"HPCCLUST_CACHE_DIR": str(Path(folder, task))} if way == "cold cache" else {}
             seconds, done = timed(
                 partial(run, [*WAYS[way], sys.executable, *arguments], env=os.environ | cold)
