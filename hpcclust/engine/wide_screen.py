@@ -10,7 +10,7 @@ from hpcclust.arrays import Array, aligned_zeros, round_up
 from hpcclust.data.survey import Middle
 from hpcclust.engine.screen import Screen
 from hpcclust.kernels import wide
-from hpcclust.kernels.integer_tiles import CHUNK, HAS_BYTE_PRODUCTS
+from hpcclust.kernels.integer_tiles import CHUNK, HAS_BYTE_PRODUCTS, code_limits
 from hpcclust.kernels.quantize import Codebook, Codes, average_nearby, fill_codebook, screen_centers
 from hpcclust.kernels.screen import ABSENT
 from hpcclust.kernels.tiles import HALF, LANES
@@ -119,16 +119,14 @@ class _Precision:
         return self._book, batch
 
     def _new_codebook(self) -> Codebook:
-        n_chunks = -(-self._packed.points.shape[1] // CHUNK)
-        # Rounding can lengthen half a chunk by 3, and the product of two lengths must fit the tile's sums.
-        longest = min(32000, math.sqrt(2**30 / n_chunks) - 4)
-        of_rows, of_centers = ((127, 234), (64, 135)) if self._in_bytes else ((32000, longest),) * 2
+        width = self._packed.points.shape[1]
+        of_rows, of_centers = code_limits(self._in_bytes, width)
         return Codebook(
             self._in_bytes,
             row_limits=np.array(of_rows, np.float32) ** -2,
             center_limits=np.array(of_centers, np.float32) ** -2,
             words=aligned_zeros((self._n_panels, self._n_words, LANES), np.int32),
-            offsets=aligned_zeros((self._n_panels, n_chunks, LANES), np.int32),
+            offsets=aligned_zeros((self._n_panels, -(-width // CHUNK), LANES), np.int32),
             steps=np.zeros(self._n_panels * LANES, np.float32),
             norms=np.full(self._n_panels * LANES, ABSENT, np.float32),
             worst=np.zeros(2, np.float32),

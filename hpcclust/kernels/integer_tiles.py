@@ -4,6 +4,7 @@ They have the layout of `product_tile`, with a word in place of a float, and do 
 products per instruction.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from hpcclust.kernels.cpu import FEATURES, VECTOR_BITS
 from hpcclust.kernels.jit import inlined
 from hpcclust.kernels.simd import (
     INT32,
+    Tile,
     Vector,
     address,
     call_llvm,
@@ -27,7 +29,8 @@ from hpcclust.kernels.tiles import HEIGHT, LANES, TileOperands
 
 HAS_BYTE_PRODUCTS = VECTOR_BITS > 128
 HAS_BYTE_SUMS = VECTOR_BITS == 512 and "avx512vnni" in FEATURES  # four products straight into 32 bits
-CHUNK = 64  # columns whose byte products are summed in 16 bits
+CHUNK = 4096 if HAS_BYTE_SUMS else 64  # columns whose byte products are summed in 32, or else 16, bits
+STRIDE = 4  # words in one turn of a tile's loop
 ROW_BIAS = 128  # x86 multiplies unsigned by signed bytes, so rows carry this offset
 
 INT8, INT16 = ir.IntType(8), ir.IntType(16)
@@ -72,6 +75,18 @@ def _add_bytes(builder: Any, total: Any, column: Any, value: Any) -> Any:
     return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", WORDS, [total, value, column])
 
 
+def code_limits(in_bytes: bool, width: int) -> tuple[tuple[float, float], tuple[float, float]]:
+    """For rows and for centres: the largest code, and the greatest length of half a chunk of codes.
+
+    The first and the second pair of bytes in each word form the two halves.
+    """
+    if in_bytes and not HAS_BYTE_SUMS:
+        return (127, 234), (64, 135)  # no pair of products saturates, and a half's sum fits an int16
+    # The product of two lengths must fit the tile's sums, also after rounding has lengthened them.
+    longest = min(32000, math.sqrt(2**30 / math.ceil(width / CHUNK)) - math.sqrt(CHUNK / 4))
+    return ((127 if in_bytes else 32000, longest),) * 2
+
+
 @inlined
 def chunk_offset(low: int, high: int) -> int:
     """The word that cancels ROW_BIAS, given the sums of a centre's bytes in each half of a chunk."""
@@ -87,10 +102,10 @@ def _byte_sums(builder: Any, operands: TileOperands, offsets: Any, fetch_on: Cal
         builder.assume(builder.icmp_signed("<", first, last))
         begin = read_vector(builder, builder.gep(offsets, [builder.mul(chunk, size(LANES))]), WORDS)
         if HAS_BYTE_SUMS:
-            return operands.accumulate(begin, _add_bytes, first, last, fetch_on)
+            return operands.accumulate(begin, _add_bytes, first, last, fetch_on, STRIDE)
         # The 16-bit sums may wrap on the way, but end at their true values.
         sums = operands.accumulate(
-            builder.bitcast(begin, HALVES), _add_bytes_in_halves, first, last, fetch_on
+            builder.bitcast(begin, HALVES), _add_bytes_in_halves, first, last, fetch_on, STRIDE
         )
         return [_pair_products(builder, halves, HALVES([1] * (2 * LANES))) for halves in sums]
 
@@ -119,14 +134,12 @@ def integer_tile(
 ) -> Any:
     """As `product_tile` of panels[panel], on words of two int16 or, if `in_bytes`, of four bytes.
 
-    Bytes of the panel are at most 64 in magnitude, so that no pair of products saturates. The first and
-    the second pair of bytes in each word form two halves, whose sums over a CHUNK must each fit an int16.
-    offsets[panel, chunk, lane] is the `chunk_offset`.
+    Codes must keep to `code_limits`, and offsets[panel, chunk, lane] is the `chunk_offset`.
 
-    The arithmetic leaves the memory idle, so each word also prefetches: `fetch` is an address, and the
+    The arithmetic leaves the memory idle, so each STRIDE also prefetches: `fetch` is an address, and the
     bytes to go on by.
     """
-    tile = types.UniTuple(Vector(types.int32, LANES), HEIGHT)
+    tile = Tile(Vector(types.int32, LANES), HEIGHT)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def start_in(kind: Any, array: Any) -> Any:
@@ -149,7 +162,7 @@ def integer_tile(
                     sums = _byte_sums(builder, operands, own_offsets, fetch_on)
                     builder.store(context.make_tuple(builder, tile, sums), result)
             with on_pairs:
-                sums = operands.accumulate(WORDS(None), add_pairs, also=fetch_on)
+                sums = operands.accumulate(WORDS(None), add_pairs, also=fetch_on, stride=STRIDE)
                 builder.store(context.make_tuple(builder, tile, sums), result)
         return builder.load(result)
 

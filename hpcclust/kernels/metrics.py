@@ -16,6 +16,7 @@ from hpcclust.kernels.cpu import VECTOR_BITS
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.simd import (
     INT32,
+    Tile,
     Vec,
     Vector,
     address,
@@ -74,7 +75,7 @@ def raw_tile(
     They order pairs as their distances do; `finished` turns them into distances. Arrays of float32 give
     SINGLE_HEIGHT vectors, twice as fast, for callers that can bound the error.
     """
-    tile = types.UniTuple(Vector(rows.dtype, WIDTH), SINGLE_HEIGHT if rows.dtype == types.float32 else HEIGHT)
+    tile = Tile(Vector(rows.dtype, WIDTH), SINGLE_HEIGHT if rows.dtype == types.float32 else HEIGHT)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(tile.dtype)

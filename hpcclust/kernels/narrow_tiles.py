@@ -9,6 +9,7 @@ from hpcclust.kernels.cpu import VECTOR_BITS
 from hpcclust.kernels.integer_tiles import HALVES, add_pairs
 from hpcclust.kernels.simd import (
     INT32,
+    Tile,
     Vector,
     address,
     broadcast,
@@ -74,7 +75,7 @@ def distance_tile(typer: Any, panels: Any, start: Any, terms: Any, tile: Any, no
 
     All are float32, or else int32 with two int16 in each factor.
     """
-    result, in_words = types.UniTuple(norms, HEIGHT), norms.dtype == types.int32
+    result, in_words = Tile(norms, HEIGHT), norms.dtype == types.int32
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         depth = builder.extract_value(context.make_array(terms)(context, builder, args[2]).shape, 1)

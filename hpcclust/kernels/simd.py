@@ -33,6 +33,26 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
+class Tile(types.UniTuple):
+    """A tuple of vectors, whose index is not checked."""
+
+    def __init__(self, dtype: Vector, count: int) -> None:
+        super().__init__(dtype, count)
+        self.name = f"Tile({dtype}x{count})"
+
+
+register_model(Tile)(models.UniTupleModel)
+
+
+@lower_builtin(operator.getitem, Tile, types.intp)
+def _vector_of_tile(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    # numba indexes a tuple by a switch, which keeps LLVM from unrolling a loop over the tile.
+    chosen, *others = cgutils.unpack_tuple(builder, args[0])
+    for place, vector in enumerate(others, 1):
+        chosen = builder.select(builder.icmp_signed("==", args[1], args[1].type(place)), vector, chosen)
+    return chosen
+
+
 operation = intrinsic(prefer_literal=True)
 
 

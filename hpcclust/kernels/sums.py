@@ -162,7 +162,7 @@ def move_rows(
     cluster_size = sums.shape[1] * strip_size
     for place in range(moved.size):
         row, former = np.uint32(moved[place]), moved_from[place]
-        start, ahead = np.int64(row) * width, moved[np.uint64(min(place + 12, moved.size - 1))] * width
+        start, ahead = np.int64(row) * width, moved[np.uint64(min(place + 16, moved.size - 1))] * width
         into, out_of = labels[row] * cluster_size, former * cluster_size
         if weights.size:
             _move_weight(weights[row], labels[row], former, mass_grids, masses)
@@ -170,6 +170,7 @@ def move_rows(
             masses[0, np.uint32(labels[row])] += 1
             if former >= 0:
                 masses[0, np.uint32(former)] -= 1
+        prefetch(rows, ahead + width - 1)
         column = 0
         while column < width:
             prefetch(rows, ahead + column)

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from hpcclust.kernels.cpu import VECTOR_BITS
 from hpcclust.kernels.simd import (
     INT32,
+    Tile,
     Vector,
     address,
     broadcast,
@@ -50,17 +51,25 @@ class TileOperands:
         first: Any = None,
         last: Any = None,
         also: Callable[[], None] = lambda: None,
+        stride: int = 1,
     ) -> list[Any]:
-        """For each row, `initial` after add(builder, total, panel column, row's value) for each column."""
-        builder = self._builder
+        """For each row, `initial` after add(builder, total, panel column, row's value) for each column.
+
+        A turn of the loop calls `also` and takes `stride` columns, which must divide their number.
+        """
+        builder, size = self._builder, self.depth.type
         sums = [cgutils.alloca_once_value(builder, initial) for _ in self._rows]
-        with cgutils.for_range(builder, last or self.depth, start=first) as loop:
+        with cgutils.for_range_slice(builder, first or size(0), last or self.depth, size(stride)) as (
+            turn,
+            _,
+        ):
             also()
-            offset = builder.mul(loop.index, self.depth.type(LANES))
-            column = read_vector(builder, builder.gep(self._panel, [offset]), self._vector)
-            for row, total in zip(self._rows, sums, strict=True):
-                value = broadcast(builder, builder.load(builder.gep(row, [loop.index])), LANES)
-                builder.store(add(builder, builder.load(total), column, value), total)
+            for index in (builder.add(turn, size(step)) for step in range(stride)):
+                column = builder.gep(self._panel, [builder.mul(index, size(LANES))])
+                column = read_vector(builder, column, self._vector)
+                for row, total in zip(self._rows, sums, strict=True):
+                    value = broadcast(builder, builder.load(builder.gep(row, [index])), LANES)
+                    builder.store(add(builder, builder.load(total), column, value), total)
         return [builder.load(total) for total in sums]
 
 
@@ -73,7 +82,7 @@ def product_tile(
     Both arrays hold floats of one type, and the panel has as many columns as `rows`. The sums start
     from the vector `initial`, or from zero.
     """
-    tile = types.UniTuple(Vector(rows.dtype, LANES), HEIGHT)
+    tile = Tile(Vector(rows.dtype, LANES), HEIGHT)
 
     def add(builder: Any, total: Any, column: Any, value: Any) -> Any:
         return call_lanewise(builder, "fma", column, value, total)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.kernels.exact import nearest_two
-from hpcclust.kernels.integer_tiles import integer_tile
+from hpcclust.kernels.integer_tiles import STRIDE, integer_tile
 from hpcclust.kernels.jit import inlined, kernel
 from hpcclust.kernels.lanes import append_lanes, gather
 from hpcclust.kernels.quantize import SAFETY, Codebook, encode, gauge, norm_share
@@ -178,7 +178,8 @@ def _meet_groups(packed: WideCenters, book: Codebook, batch: Batch, lower: Array
     queue, words, numbers = batch.queue, batch.codes.words, batch.numbers
     n_meetings, fetched = 0, np.int64(coming.ctypes.data)
     n_tiles = (batch.tally[2] << packed.group_shift) // (LANES * HEIGHT) + 1  # going by the last batch
-    pace = min(-(-coming.size * coming.itemsize // (n_tiles * words.shape[1])), 64)
+    n_turns = words.shape[1] // STRIDE
+    pace = min(-(-coming.size * coming.itemsize // (n_tiles * n_turns)), 64)
     for group in range(len(batch.least)):
         count = 0
         for first in range(0, SLOTS, HALF):
@@ -201,7 +202,7 @@ def _meet_groups(packed: WideCenters, book: Codebook, batch: Batch, lower: Array
                     first,
                     (fetched, pace),
                 )
-                fetched += pace * words.shape[1]
+                fetched += pace * n_turns
                 steps, norms = load(book.steps, center, LANES), load(book.norms, center, LANES)
                 for place in range(HEIGHT):
                     slot = np.uint32(queue[np.uint64(first + place)])
