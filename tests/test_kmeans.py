@@ -13,6 +13,7 @@ from support import assert_nearest, blobs, squared_distances
 
 import hpcclust as hc
 from hpcclust.engine.merging import merged
+from hpcclust.engine.plus_plus import plus_plus
 from hpcclust.engine.summary import summarize
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.team import Team, split_rows
@@ -142,18 +143,25 @@ def test_default_seeding_beats_k_means_plus_plus():
     assert np.mean(ours) < np.mean(theirs)
 
 
-@pytest.mark.parametrize(("width", "k"), [(600, 12), (200, 150)])
-def test_seeding_on_folded_columns_finds_every_blob(width, k):
+@pytest.mark.parametrize(("width", "k"), [(600, 12), (200, 150), (20, 1100), (140, 1100)])
+def test_seeding_of_many_columns_or_centres_finds_every_blob(width, k):
     rows, classes = make_blobs(20 * k, width, centers=k, center_box=(-2, 2), random_state=0)
     assert adjusted_rand_score(classes, hc.KMeans(k, random_state=0).fit(rows).labels_) > 0.98
 
 
-@pytest.mark.parametrize("count", [1, 7, 30])
-def test_merges_are_wards(count):
-    rows = blobs(61, 3, 4)
+def test_thousands_of_seeds_among_repeated_rows_are_distinct():
+    rows = np.tile(blobs(1500, 3, 4), (3, 1))
+    seeds = plus_plus(rows, np.ones(len(rows)), 2000, seed=0)
+    assert sorted(seeds % 1500) == list(range(1500))
+
+
+@pytest.mark.parametrize(("n_rows", "count"), [(61, 1), (61, 7), (61, 30), (2100, 900)])
+def test_merges_are_wards(n_rows, count):
+    rows = blobs(n_rows, 3, 4)
     classes = cluster.AgglomerativeClustering(count).fit(rows).labels_
     expected = np.array([rows[classes == label].mean(axis=0) for label in range(count)])
-    np.testing.assert_allclose(np.sort(merged(rows, np.ones(61), count), axis=0), np.sort(expected, axis=0))
+    found = merged(rows, np.ones(n_rows), count)
+    np.testing.assert_allclose(np.sort(found, axis=0), np.sort(expected, axis=0))
 
 
 def test_more_runs_are_never_worse():

@@ -3,11 +3,16 @@
 import numpy as np
 
 from hpcclust.arrays import Array, round_up
+from hpcclust.engine.driver import unwatched
 from hpcclust.engine.folding import folded
+from hpcclust.engine.linkage.merges import cut, linkage_matrix
+from hpcclust.engine.linkage.ward import ward_linkage
 from hpcclust.kernels.merging import LANES, fill_squares, merge_cheapest, try_swaps
 from hpcclust.parallel.streams import stream_key
+from hpcclust.parallel.team import Team
 
 FOLD_FROM = 256  # centres; among so many, partners are shortlisted on folded columns
+TREE_FROM = 2000  # and from here on, a whole tree on all threads is faster than one merge after another
 
 
 def ward_merged(centers: Array, masses: Array, count: int) -> tuple[Array, Array]:
@@ -25,8 +30,13 @@ def ward_merged(centers: Array, masses: Array, count: int) -> tuple[Array, Array
 
 def merged(centers: Array, masses: Array, count: int) -> Array:
     """At most `count` centres, left by Ward merges of the given ones."""
-    centers, masses = ward_merged(centers, masses, count)
-    return centers[masses > 0]
+    if np.count_nonzero(masses) <= max(TREE_FROM, count):
+        centers, masses = ward_merged(centers, masses, count)
+        return centers[masses > 0]
+    centers, masses = centers[masses > 0].astype(np.float64), masses[masses > 0]
+    points = folded(centers - centers[masses.argmax()], np.zeros(centers.shape[1]), 0)
+    labels = cut(linkage_matrix(ward_linkage(points, masses, unwatched(Team()))), count)
+    return _means(centers, masses, labels, count)
 
 
 def swapped(points: Array, masses: Array, centers: Array, n_swaps: int, seed: int) -> Array:
@@ -41,6 +51,10 @@ def swapped(points: Array, masses: Array, centers: Array, n_swaps: int, seed: in
     )
     if try_swaps(between, masses, n_swaps, stream_key(seed, "swaps"), scratch, to_centers, labels) == np.inf:
         return centers
-    labels, means = labels[: len(points)], np.zeros_like(centers)
+    return _means(points, masses, labels[: len(points)], len(centers))
+
+
+def _means(points: Array, masses: Array, labels: Array, count: int) -> Array:
+    means = np.zeros((count, points.shape[1]))
     np.add.at(means, labels, points * (masses / np.bincount(labels, masses)[labels])[:, None])
     return means

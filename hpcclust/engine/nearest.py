@@ -121,7 +121,7 @@ def row_costs(block: Block, centers: Array, labels: Array) -> Array:
     return costs
 
 
-def _screen_around(centers: Array, dtype: np.dtype) -> Screen:
+def screen_around(centers: Array, dtype: np.dtype) -> Screen:
     """Placed by the centres alone, which spares a look at the rows."""
     centers = np.array(centers, dtype=np.float64, order="C")
     probes = centers[probe_numbers(len(centers))] if len(centers) > N_PROBES else centers
@@ -136,7 +136,7 @@ def label_once(data: Dataset, centers: Array) -> Callable[[Block], Array]:
 
 def nearest_labels(data: Dataset, centers: Array) -> Array:
     """Collective. The labels of this rank's rows, in the same pass that refuses bad values."""
-    screen = _screen_around(centers, data.dtype)
+    screen = screen_around(centers, data.dtype)
 
     def label(block: Block) -> Array:
         if (labels := screen.label_unchecked(block.rows)) is not None:

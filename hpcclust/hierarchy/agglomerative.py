@@ -12,13 +12,13 @@ from hpcclust.data.queries import require_distinct
 from hpcclust.engine.driver import Stage, State
 from hpcclust.engine.estimator import COUNT, POSITIVE, RANDOM_STATE, Clusterer, Labeller
 from hpcclust.engine.labelled import label_means, stored_labels, sum_of_squares
+from hpcclust.engine.linkage.merges import Merges, cut, linkage_matrix
+from hpcclust.engine.linkage.neighbours import Neighbours
+from hpcclust.engine.linkage.ward import ward_linkage
 from hpcclust.engine.summary import Summary, summarize
 from hpcclust.errors import InputError
 from hpcclust.hierarchy.matrix import matrix_linkage
-from hpcclust.hierarchy.merges import Merges, cut, linkage_matrix
-from hpcclust.hierarchy.neighbours import Neighbours
 from hpcclust.hierarchy.single import single_linkage
-from hpcclust.hierarchy.ward import ward_linkage
 
 MATRIX_ROWS = 30_000  # complete and average linkage are exact up to here
 WARD_ROWS = 200_000  # and Ward, unless the columns are few enough for its tree to prune well

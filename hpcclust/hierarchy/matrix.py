@@ -3,8 +3,8 @@
 import numpy as np
 
 from hpcclust.arrays import Array, aligned_zeros, round_up
+from hpcclust.engine.linkage.merges import Merges
 from hpcclust.engine.metrics import as_panels, in_order, pairwise_distances
-from hpcclust.hierarchy.merges import Merges
 from hpcclust.kernels.linkage.chain import (
     AVERAGE,
     COMPLETE,

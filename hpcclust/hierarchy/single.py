@@ -4,8 +4,8 @@ import numpy as np
 
 from hpcclust.arrays import Array
 from hpcclust.engine.driver import Stage, State, Step
-from hpcclust.hierarchy.merges import Merges
-from hpcclust.hierarchy.neighbours import Neighbours
+from hpcclust.engine.linkage.merges import Merges
+from hpcclust.engine.linkage.neighbours import Neighbours
 from hpcclust.kernels.linkage.forest import join_components
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from hpcclust.engine.linkage.merges import cut
 from hpcclust.errors import InputError
 from hpcclust.hierarchy.agglomerative import Agglomerative
-from hpcclust.hierarchy.merges import cut
 from hpcclust.studies.style import MUTED, cluster_colors, new_figure
 
 MAX_BRANCHES = 2000

@@ -1,0 +1,1 @@
+"""Trees of merges, for hierarchical clustering and for seeding many centres."""
