@@ -145,7 +145,8 @@ def test_default_seeding_beats_k_means_plus_plus():
 
 @pytest.mark.parametrize(("width", "k"), [(600, 12), (200, 150), (20, 1100), (140, 1100)])
 def test_seeding_of_many_columns_or_centres_finds_every_blob(width, k):
-    rows, classes = make_blobs(20 * k, width, centers=k, center_box=(-2, 2), random_state=0)
+    edge = 2 if width > 100 else 5  # far enough apart for each row to be nearest its own blob
+    rows, classes = make_blobs(20 * k, width, centers=k, center_box=(-edge, edge), random_state=0)
     assert adjusted_rand_score(classes, hc.KMeans(k, random_state=0).fit(rows).labels_) > 0.98
 
 

@@ -6,6 +6,7 @@ import time
 import h5py
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from stops import SETTINGS, assert_same_fit, build
 from streams import ArraySource, streamed
 from support import blobs, write_hdf5
@@ -47,6 +48,17 @@ def test_any_budget_gives_the_same_bits(budget, n_columns, threads):
     assert_same_fit(model, reference)
     assert model.score(data) == reference.score(rows)
     assert data.digest == hc.Dataset.private(rows).digest
+
+
+@pytest.mark.parametrize(
+    "given", [np.asarray, lambda rows: streamed(rows, 100_000)], ids=["kept", "streamed"]
+)
+def test_distances_to_many_centres_come_in_pieces(given):
+    rows = blobs(9001, 3, 5, dtype=np.float32)
+    model = hc.KMeans(301, init=rows[:301], max_iter=1).fit(rows)
+    distances = model.transform(given(rows))
+    np.testing.assert_allclose(distances, cdist(rows, model.cluster_centers_), rtol=1e-7)
+    assert distances.dtype == np.float32
 
 
 def test_what_fits_is_kept_and_the_rest_is_read_once_in_whole_chunks():

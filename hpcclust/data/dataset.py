@@ -24,7 +24,7 @@ from hpcclust.data.memory import (
     spare_memory,
 )
 from hpcclust.data.source import Source, as_rows, check_shape
-from hpcclust.data.spill import Spill
+from hpcclust.data.spill import PIECE_BYTES, Spill
 from hpcclust.data.stream import Stream
 from hpcclust.data.survey import Survey, check_weights, survey
 from hpcclust.errors import InputError
@@ -213,10 +213,30 @@ class Dataset:
             *shape,
         )
 
+    def table(self, fill: Callable[[Array, Array], object], dtype: Any, n_columns: int) -> Array:
+        """As `per_row`, for results that may be far wider than the rows. `fill(rows, out)` writes them."""
+        joined, step = self._new_result(dtype, n_columns), PIECE_BYTES // (8 * n_columns) + 1
+
+        def fill_block(block: Block) -> None:
+            for start in range(0, len(block), step):
+                self.team.poll()
+                rows, first = block.rows[start : start + step], block.start - self.start + start
+                if isinstance(joined, Spill):
+                    fill(rows, piece := np.empty((len(rows), n_columns), dtype))
+                    joined.write(first, piece)
+                else:
+                    fill(rows, joined[first : first + len(rows)])
+
+        self.map(fill_block)
+        return joined.finish() if isinstance(joined, Spill) else joined
+
+    def _new_result(self, dtype: Any, *shape: int) -> Array | Spill:
+        return (self._stream.new_result if self._stream else np.empty)((self.n_local, *shape), dtype)
+
     def _collect(
         self, fill: Callable[[Callable[[int, Array], None]], object], dtype: Any, *shape: int
     ) -> Array:
-        joined = (self._stream.new_result if self._stream else np.empty)((self.n_local, *shape), dtype)
+        joined = self._new_result(dtype, *shape)
         if isinstance(joined, Spill):
             fill(joined.write)
             return joined.finish()

@@ -79,18 +79,15 @@ def in_order(count: int, multiple: int = HEIGHT) -> Array:
     return np.minimum(np.arange(round_up(count, multiple), dtype=np.int32), count - 1)
 
 
+def distance_table(data: Dataset, points: "Points") -> Array:
+    """Collective. From each of this rank's rows to each point, in the data's type."""
+    check_metric(data, points.metric, square=False)
+    return data.table(points.distances, data.dtype, len(points))
+
+
 def pairwise_distances(rows: Array, others: Array, metric: str = "euclidean") -> Array:
     """The float64 distance from each of `rows` to each of `others`, on all threads. Does not communicate."""
-    panels, out = as_panels(prepared(others, metric)), np.empty((len(rows), len(others)))
-    step = round_up(max(1, TASK_TERMS // max(1, panels.size)), 4 * HEIGHT)
-
-    def fill(start: int) -> None:
-        part = prepared(rows[start : start + step], metric)
-        picks, spare = in_order(len(part)), np.empty(WIDTH)
-        metrics.fill_distances(METRICS[metric], part, picks, panels, spare, out[start : start + step])
-
-    thread_map(fill, range(0, len(rows), step))
-    return out
+    return Points.anywhere(metric, others).distances(rows)
 
 
 class NearestTwo(NamedTuple):
@@ -112,6 +109,15 @@ class Points:
     @functools.cached_property
     def prepared(self) -> Array:
         return prepared(self.rows, self.metric)
+
+    @functools.cached_property
+    def panels(self) -> Array:
+        return as_panels(self.prepared)
+
+    @classmethod
+    def anywhere(cls, metric: str, rows: Array) -> "Points":
+        """Points that need not be rows of the input, such as means."""
+        return cls(metric, rows, np.arange(len(rows)))
 
     @classmethod
     def of(cls, data: Dataset, metric: str, indices: Array) -> "Points":
@@ -140,11 +146,21 @@ class Points:
             rows.take(self.indices, axis=1) if self.metric == "precomputed" else rows, self.metric
         )
 
-    def distances(self, rows: Array) -> Array:
-        """From each of `rows` to each point."""
+    def distances(self, rows: Array, out: Array | None = None) -> Array:
+        """From each of `rows` to each point, on all threads."""
+        table = np.empty((len(rows), len(self))) if out is None else out
         if self.metric == "precomputed":
-            return self.facing(rows)
-        return pairwise_distances(rows, self.rows, self.metric)
+            table[:] = self.facing(rows)
+            return table
+        panels = self.panels
+        step = round_up(max(1, TASK_TERMS // max(1, panels.size)), 4 * HEIGHT)
+
+        def fill(start: int) -> None:
+            part = self.facing(rows[start : start + step])
+            metrics.fill_distances(self.code, part, in_order(len(part)), panels, table[start : start + step])
+
+        thread_map(fill, range(0, len(rows), step))
+        return table
 
     def nearest_two(self, rows: Array) -> NearestTwo:
         rows = self.facing(rows) if self.metric in ("cosine", "precomputed") else read_only(rows)

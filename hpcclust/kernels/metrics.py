@@ -22,6 +22,7 @@ from hpcclust.kernels.simd import (
     address,
     broadcast,
     call_lanewise,
+    convert,
     load,
     minimum,
     operation,
@@ -30,6 +31,7 @@ from hpcclust.kernels.simd import (
     splat,
     sqrt,
     store,
+    store_first,
     where,
     write_vector,
 )
@@ -194,8 +196,8 @@ def scale_to_unit_length(rows: Array) -> None:
 
 
 @kernel
-def fill_distances(metric: int, rows: Array, picks: Array, panels: Array, spare: Array, out: Array) -> None:
-    """out[row, point] for the points of panels[panel, column, lane]. `spare` holds WIDTH values."""
+def fill_distances(metric: int, rows: Array, picks: Array, panels: Array, out: Array) -> None:
+    """out[row, point] for the points of panels[panel, column, lane]. `out` may be float32."""
     n_rows, n_points = out.shape
     depth = rows.shape[1]
     for band in range(0, n_rows, BAND):
@@ -203,16 +205,13 @@ def fill_distances(metric: int, rows: Array, picks: Array, panels: Array, spare:
             for first in range(band, min(band + BAND, n_rows), HEIGHT):
                 tile = raw_tile(metric, panels, point * depth, rows, picks, first)
                 for place in range(HEIGHT):
-                    row = first + place
-                    if row >= n_rows:
-                        continue
-                    distances = finished(metric, tile[place], depth)
-                    if point + WIDTH <= n_points:
-                        store(out, row * n_points + point, distances)
-                    else:
-                        store(spare, 0, distances)
-                        for lane in range(n_points - point):
-                            out[row, point + lane] = spare[lane]
+                    if first + place < n_rows:
+                        distances = convert(finished(metric, tile[place], depth), out.dtype)
+                        at = (first + place) * n_points + point
+                        if point + WIDTH <= n_points:
+                            store(out, at, distances)
+                        else:
+                            store_first(out, at, n_points - point, distances)
 
 
 @kernel

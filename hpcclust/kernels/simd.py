@@ -177,14 +177,18 @@ def load(typer: Any, array: Any, index: Any, lanes: Any) -> Any:
     return Vector(array.dtype, lanes.literal_value)(array, types.intp, lanes), emit
 
 
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    positions = ir.Constant(ir.VectorType(INT32, lanes), list(range(lanes)))
+    return builder.icmp_signed("<", positions, broadcast(builder, count, lanes))
+
+
 @operation
 def load_first(typer: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
     """Like `load`, but touches at most `count` elements and leaves the other lanes zero."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        positions = ir.Constant(ir.VectorType(INT32, vector.count), list(range(vector.count)))
-        wanted = builder.icmp_signed("<", positions, broadcast(builder, args[2], vector.count))
+        wanted = _first_lanes(builder, args[2], vector.count)
         pointer = builder.bitcast(address(context, builder, array, *args[:2]), vector.as_pointer())
         name = f"llvm.masked.load.{_suffix(vector)}.p0"
         return call_llvm(builder, name, vector, [pointer, INT32(1), wanted, vector(None)])
@@ -198,6 +202,18 @@ def store(typer: Any, array: Any, index: Any, vector: Any) -> Any:
         write_vector(builder, address(context, builder, array, *args[:2]), args[2])
 
     return (types.void(array, types.intp, vector), emit) if vector.dtype == array.dtype else None
+
+
+@operation
+def store_first(typer: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    """Like `store`, but touches at most `count` elements."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(address(context, builder, array, *args[:2]), args[3].type.as_pointer())
+        arguments = [args[3], pointer, INT32(1), _first_lanes(builder, args[2], vector.lanes)]
+        call_llvm(builder, f"llvm.masked.store.{_suffix(args[3].type)}.p0", ir.VoidType(), arguments)
+
+    return (types.void(array, types.intp, types.int32, vector), emit) if vector.dtype == array.dtype else None
 
 
 @operation

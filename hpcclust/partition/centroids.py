@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.estimator import Clusterer, Labeller
-from hpcclust.engine.metrics import pairwise_distances
+from hpcclust.engine.metrics import Points, distance_table
 from hpcclust.engine.nearest import NearestCenters, label_once
 
 
@@ -32,9 +32,7 @@ class CentroidClusterer(DistanceTransformer):
 
     def transform(self, X: Any) -> Array:
         """The Euclidean distance from each row to each centre."""
-        data = self._fitted_dataset(X)
-        centers = self.cluster_centers_
-        return data.per_row(lambda block: pairwise_distances(block.rows, centers), data.dtype, len(centers))
+        return distance_table(self._fitted_dataset(X), Points.anywhere("euclidean", self.cluster_centers_))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of the fitted centres over all rows of X."""

@@ -14,7 +14,7 @@ from hpcclust.data.queries import require_distinct
 from hpcclust.engine.driver import Stage, State, unwatched
 from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, RANDOM_STATE, Labeller
 from hpcclust.engine.groups import grouped_sums
-from hpcclust.engine.metrics import Points, in_order, pairwise_distances, prepared
+from hpcclust.engine.metrics import Points, in_order, prepared
 from hpcclust.engine.summary import spread_summary
 from hpcclust.kernels.fuzzy import BATCH, add_pulls
 from hpcclust.kernels.metrics import WIDTH
@@ -157,15 +157,16 @@ class FuzzyCMeans(CentroidClusterer):
 
     def predict_proba(self, X: Any) -> Array:
         """The membership of each row in each cluster. A row's memberships sum to 1."""
+        data, centers = self._fitted_dataset(X), Points.anywhere("sqeuclidean", self.cluster_centers_)
 
-        def memberships(block: Block) -> Array:
-            squared = pairwise_distances(block.rows, self.cluster_centers_, "sqeuclidean")
+        def memberships(rows: Array, out: Array) -> None:
+            squared = centers.distances(rows)
             least = squared.min(axis=1, keepdims=True)
             shares = np.divide(least, squared, out=np.ones_like(squared), where=squared > least)
             shares **= 1 / (self.fuzziness - 1)
-            return shares / shares.sum(axis=1, keepdims=True)
+            np.divide(shares, shares.sum(axis=1, keepdims=True), out=out)
 
-        return self._fitted_dataset(X).per_row(memberships, np.float64, len(self.cluster_centers_))
+        return data.table(memberships, np.float64, len(centers))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the fuzzy objective of the fitted centres over all rows of X."""

@@ -12,6 +12,7 @@ from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import require_distinct
 from hpcclust.engine.driver import Stage, State
 from hpcclust.engine.estimator import COUNT, NON_NEGATIVE, RANDOM_STATE, Labeller
+from hpcclust.engine.metrics import Points, distance_table
 from hpcclust.engine.nearest import NearestCenters, nearest_labels
 from hpcclust.partition.centroids import CentroidClusterer
 from hpcclust.partition.lloyd import Lloyd
@@ -153,7 +154,7 @@ class KMeans(CentroidClusterer):
         """The distance from each row to each centre, under the metric."""
         if self.metric.endswith("euclidean"):
             return super().transform(X)
-        return variants.distances(self, self._fitted_dataset(X))
+        return distance_table(self._fitted_dataset(X), Points.anywhere(self.metric, self.cluster_centers_))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of the fitted centres over X, trimmed as in the fit but unsupervised."""

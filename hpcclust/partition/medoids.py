@@ -5,7 +5,7 @@ from typing import Any
 from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
 from hpcclust.engine.estimator import Labeller
-from hpcclust.engine.metrics import Points, check_metric
+from hpcclust.engine.metrics import Points, check_metric, distance_table
 from hpcclust.errors import InputError
 from hpcclust.partition.centroids import DistanceTransformer
 from hpcclust.partition.gains import medoid_objective
@@ -15,12 +15,6 @@ def label_by_medoids(data: Dataset, medoids: Points) -> Labeller:
     """Collective. A function from a block of `data` to its labels."""
     check_metric(data, medoids.metric, square=False)
     return lambda block: medoids.nearest_two(block.rows).labels
-
-
-def distances_to_medoids(data: Dataset, medoids: Points) -> Array:
-    """Collective. From each of this rank's rows to each medoid, in the data's type."""
-    check_metric(data, medoids.metric, square=False)
-    return data.per_row(lambda block: medoids.distances(block.rows), data.dtype, len(medoids))
 
 
 def require_apart(medoids: Points) -> None:
@@ -48,7 +42,7 @@ class MedoidRule(DistanceTransformer):
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each medoid."""
-        return distances_to_medoids(self._fitted_dataset(X), self._medoids())
+        return distance_table(self._fitted_dataset(X), self._medoids())
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of the fitted medoids over all rows of X."""

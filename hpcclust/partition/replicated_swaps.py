@@ -12,7 +12,7 @@ import numpy as np
 from hpcclust.arrays import Array, round_up
 from hpcclust.data.block import Block
 from hpcclust.data.dataset import Dataset
-from hpcclust.engine.metrics import Points, as_panels, in_order, pairwise_distances, prepared
+from hpcclust.engine.metrics import Points, in_order, pairwise_distances, prepared
 from hpcclust.kernels.metrics import WIDTH
 from hpcclust.kernels.swap_lists import Charges, Lists, Service, list_pairs, swap_eagerly, transpose
 from hpcclust.kernels.swap_matrix import BATCH, swap_in_matrix
@@ -76,7 +76,6 @@ class NearPairs:
 
     def __init__(self, data: Dataset, metric: str) -> None:
         self._data, self._everyone = data, Points.of(data, metric, np.arange(data.n_rows))
-        self._panels = as_panels(self._everyone.prepared)
         self._weights = data.team.concatenate(data.per_row(Block.row_weights, np.float64))
         self._radii = np.zeros(data.n_rows)
         self._by_row = self._by_candidate = _new_lists(data.n_rows, 0)
@@ -128,7 +127,9 @@ class NearPairs:
         everyone = self._everyone
         found = _new_lists(len(rows), len(rows) * (len(everyone) + 1))
         facing, picks = prepared(rows, everyone.metric), in_order(len(rows))
-        count = list_pairs(everyone.code, facing, picks, radii, self._panels, np.empty(WIDTH + HEIGHT), found)
+        count = list_pairs(
+            everyone.code, facing, picks, radii, everyone.panels, np.empty(WIDTH + HEIGHT), found
+        )
         return found._replace(others=found.others[:count].copy(), distances=found.distances[:count].copy())
 
     def optimum(self, swaps: Swaps) -> Array:

@@ -45,12 +45,10 @@ def score_centers(
 
 
 @kernel
-def snap_to_rows(
-    panels: Array, population: Array, picks: Array, spare: Array, gaps: Array, sites: Array
-) -> None:
+def snap_to_rows(panels: Array, population: Array, picks: Array, gaps: Array, sites: Array) -> None:
     """sites[individual, centre] = the nearest row that no earlier centre of the individual has taken."""
     for individual in range(len(population)):
-        fill_distances(SQEUCLIDEAN, population[individual], picks, panels, spare, gaps)
+        fill_distances(SQEUCLIDEAN, population[individual], picks, panels, gaps)
         for center in range(len(gaps)):
             for earlier in range(center):
                 gaps[center, sites[individual, earlier]] = np.inf

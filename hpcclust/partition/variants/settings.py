@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from hpcclust.arrays import Array
 from hpcclust.data.dataset import Dataset
 from hpcclust.data.queries import require_distinct
 from hpcclust.data.sample import label_counts
@@ -86,9 +85,3 @@ def labeller(model: Any, data: Dataset) -> Labeller:
 def objective(model: Any, data: Dataset) -> float:
     variant = _variant(model, model.trim)
     return variant.assign(_space(model, data), at_centers(model.cluster_centers_)).objective()
-
-
-def distances(model: Any, data: Dataset) -> Array:
-    space = _space(model, data)
-    geometry, centers = GEOMETRIES[model.metric](space, model.n_clusters), model.cluster_centers_
-    return space.per_row(lambda block: geometry.between(block.rows, centers), data.dtype, len(centers))

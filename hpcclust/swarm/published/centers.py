@@ -77,7 +77,7 @@ class MedoidCenters(Centers):
     def snapped(self, points: Array) -> Array:
         k = self.n_clusters
         sites, gaps = np.empty((len(points), k), np.int32), np.empty((k, len(self.rows)))
-        snap_to_rows(self._panels, self._split(points), in_order(k), np.empty(WIDTH), gaps, sites)
+        snap_to_rows(self._panels, self._split(points), in_order(k), gaps, sites)
         return sites
 
     def values(self, points: Array) -> Array:
