@@ -41,7 +41,7 @@ problems = st.fixed_dictionaries(
 
 def screened_by(narrow):
     """Either kernel must be right at any shape."""
-    return mock.patch("hpcclust.engine.nearest._suits_narrow", return_value=narrow)
+    return mock.patch.multiple("hpcclust.engine.nearest", _suits_narrow=lambda *_: narrow, FEW_TERMS=0)
 
 
 @pytest.mark.parametrize("distortion", DISTORTIONS)
@@ -54,6 +54,7 @@ def test_labels_stay_nearest_as_centres_move(distortion, problem):
     with screened_by(problem["narrow"]):
         nearest = NearestCenters(hc.Dataset.private(rows), centers)
         assert_nearest(rows, centers, nearest_labels(hc.Dataset.private(rows), centers))
+    assert_nearest(rows[:1], centers, nearest_labels(hc.Dataset.private(rows[:1]), centers))
     for pull in (0.5, 1e-2, 1e-7, 1.0, 1e-3, 1e-3):
         assert_nearest(rows, centers, nearest.labels())
         targets = rows[random.integers(len(rows), size=len(centers))]
@@ -142,3 +143,10 @@ def test_on_narrower_vectors(settings):
         "-m", "pytest", "-q", TESTS / "test_nearest.py", "-k", chosen, env=settings, timeout=900
     )
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e200])
+def test_predicting_one_row_refuses_what_has_no_distance(value):
+    model = hc.KMeans(3, random_state=0).fit(blobs(50, 2, 3))
+    with pytest.raises(hc.InputError, match="row 0, column 1"):
+        model.predict(np.array([[0, value]]))

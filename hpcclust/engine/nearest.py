@@ -12,12 +12,13 @@ from hpcclust.data.survey import N_PROBES, Middle, checked_ranges, middle_of, pr
 from hpcclust.engine.narrow_screen import NarrowScreen
 from hpcclust.engine.screen import Screen
 from hpcclust.engine.wide_screen import WideScreen
-from hpcclust.kernels.exact import measure_costs
+from hpcclust.kernels.exact import label_exactly, measure_costs
 from hpcclust.kernels.screen import measure_drift
 from hpcclust.parallel.sums import ExactSums
 from hpcclust.parallel.threads import PerThread
 
 T = TypeVar("T")
+FEW_TERMS = 400_000  # are measured in float64 in less time than setting up a screen takes
 
 
 def _suits_narrow(n_centers: int, width: int, passes_again: bool) -> bool:
@@ -136,6 +137,10 @@ def label_once(data: Dataset, centers: Array) -> Callable[[Block], Array]:
 
 def nearest_labels(data: Dataset, centers: Array) -> Array:
     """Collective. The labels of this rank's rows, in the same pass that refuses bad values."""
+    if data.team.size == 1 and data.n_rows * len(centers) * (data.n_columns + 40) < FEW_TERMS:
+        labels, rows = np.empty(data.n_rows, np.int32), data.block_at(0, data.n_rows).rows
+        if label_exactly(rows, np.array(centers, np.float64, order="C"), labels):
+            return labels
     screen = screen_around(centers, data.dtype)
 
     def label(block: Block) -> Array:

@@ -35,6 +35,16 @@ def nearest_two(rows: Array, row: int, centers: Array) -> tuple[int, float, floa
 
 
 @kernel
+def label_exactly(rows: Array, centers: Array, labels: Array) -> bool:
+    """False if any row has no distance."""
+    all_finite = True
+    for row in range(len(rows)):
+        labels[row], best, _ = nearest_two(rows, row, centers)
+        all_finite &= best < np.inf
+    return all_finite
+
+
+@kernel
 def measure_costs(rows: Array, weights: Array, centers: Array, labels: Array, costs: Array) -> None:
     """costs[row] = weight x squared distance to the row's centre. Empty `weights` mean 1."""
     for row in range(rows.shape[0]):
