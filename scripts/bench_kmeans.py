@@ -16,6 +16,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from machine_limits import products_a_second, reading_seconds
 
 import hpcclust as hc
 
@@ -85,6 +86,19 @@ def lloyd(arguments: argparse.Namespace) -> None:
         ratios.append(min(seconds[1:]) / seconds[0])
         print_row([shape, dtype, *seconds, ratios[-1]])
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
+
+
+def limits(arguments: argparse.Namespace) -> None:
+    """The fit of `lloyd` beside what its passes would take at the machine's limits, skipping nothing."""
+    floats, bytes_ = products_a_second(in_bytes=False), products_a_second(in_bytes=True)
+    print(f"products a second: {floats:.3g} in float32, {bytes_:.3g} in bytes")
+    print_header(["shape", "type", "hpcclust s", "reading s", "float32 s", "bytes s", "over the limit"])
+    passes = ITERATIONS + 1  # the last labels the rows
+    for shape, dtype, rows, start in cases(arguments):
+        seconds = timed(partial(fit_with, hc.KMeans, rows, start), arguments.repeats + 1)[0]
+        reading, products = passes * reading_seconds(rows), passes * rows.size * len(start)
+        over = seconds / max(reading, products / bytes_)
+        print_row([shape, dtype, seconds, reading, products / floats, products / bytes_, over])
 
 
 def ranks(arguments: argparse.Namespace) -> None:
@@ -200,7 +214,7 @@ def process(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (lloyd, ranks, approximate, default, process)}
+    tables = {table.__name__: table for table in (lloyd, limits, ranks, approximate, default, process)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--kind", choices=["overlapping", "separated", "uniform"], default="overlapping")
