@@ -150,6 +150,19 @@ def test_seeding_of_many_columns_or_centres_finds_every_blob(width, k):
     assert adjusted_rand_score(classes, hc.KMeans(k, random_state=0).fit(rows).labels_) > 0.98
 
 
+@pytest.mark.parametrize(("width", "k"), [(30, 1200), (200, 300)])
+def test_a_heavy_cluster_of_fill_values_leaves_the_others_apart(width, k):
+    rows, classes = make_blobs(10 * k, width, centers=k, random_state=0)
+    model = hc.KMeans(k + 1, random_state=0).fit(np.vstack([rows, np.full((200, width), 9.97e36)]))
+    assert adjusted_rand_score(classes, model.labels_[: len(rows)]) > 0.98
+
+
+def test_transform_follows_the_metric():
+    rows = blobs(100, 3, 4)
+    plain, squared = (hc.KMeans(4, metric=name, random_state=0) for name in ("euclidean", "sqeuclidean"))
+    np.testing.assert_allclose(squared.fit_transform(rows), plain.fit_transform(rows) ** 2)
+
+
 def test_thousands_of_seeds_among_repeated_rows_are_distinct():
     rows = np.tile(blobs(1500, 3, 4), (3, 1))
     seeds = plus_plus(rows, np.ones(len(rows)), 2000, seed=0)

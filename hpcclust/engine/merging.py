@@ -3,6 +3,7 @@
 import numpy as np
 
 from hpcclust.arrays import Array, round_up
+from hpcclust.data.survey import middle_of, probe_numbers
 from hpcclust.engine.driver import unwatched
 from hpcclust.engine.folding import folded
 from hpcclust.engine.linkage.merges import cut, linkage_matrix
@@ -15,10 +16,17 @@ FOLD_FROM = 256  # centres; among so many, partners are shortlisted on folded co
 TREE_FROM = 2000  # and from here on, a whole tree on all threads is faster than one merge after another
 
 
+def _folded(centers: Array, masses: Array) -> Array:
+    """About the median, where most centres keep their digits. The heaviest may be a far fill value."""
+    some = np.flatnonzero(masses)
+    origin = middle_of(centers[some[probe_numbers(len(some))]], 1.0).origin
+    return folded(centers - origin, np.zeros_like(origin), 0)
+
+
 def ward_merged(centers: Array, masses: Array, count: int) -> tuple[Array, Array]:
     """The centres and masses after merging until at most `count` have any mass. Each keeps its place."""
     centers = np.array(centers, np.float64, order="C")
-    points = folded(centers, centers[masses.argmax()], 0) if len(centers) > FOLD_FROM else centers
+    points = _folded(centers, masses) if len(centers) > FOLD_FROM else centers
     padded = np.zeros((round_up(len(centers), LANES), points.shape[1]))
     left = np.zeros(len(padded))
     padded[: len(centers)], left[: len(centers)] = points, masses
@@ -34,8 +42,7 @@ def merged(centers: Array, masses: Array, count: int) -> Array:
         centers, masses = ward_merged(centers, masses, count)
         return centers[masses > 0]
     centers, masses = centers[masses > 0].astype(np.float64), masses[masses > 0]
-    points = folded(centers - centers[masses.argmax()], np.zeros(centers.shape[1]), 0)
-    labels = cut(linkage_matrix(ward_linkage(points, masses, unwatched(Team()))), count)
+    labels = cut(linkage_matrix(ward_linkage(_folded(centers, masses), masses, unwatched(Team()))), count)
     return _means(centers, masses, labels, count)
 
 

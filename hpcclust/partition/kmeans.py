@@ -152,8 +152,6 @@ class KMeans(CentroidClusterer):
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre, under the metric."""
-        if self.metric.endswith("euclidean"):
-            return super().transform(X)
         return distance_table(self._fitted_dataset(X), Points.anywhere(self.metric, self.cluster_centers_))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
