@@ -18,14 +18,14 @@ def say(text: str) -> None:
     if speaks():
         encoding = sys.stdout.encoding or "utf-8"  # a batch job's locale may lack the letters of a name
         try:
-            print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+            print(f"{text}\n".encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
         except BrokenPipeError:  # a reader such as `head` has had enough, but files may yet be written
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def note(text: str) -> None:
     if speaks():
-        print(f"hpcclust: {text}", file=sys.stderr, flush=True)
+        print(f"hpcclust: {text}\n", end="", file=sys.stderr, flush=True)  # one write keeps the line whole
 
 
 def say_fields(fields: Mapping[str, object]) -> None:

@@ -1,6 +1,7 @@
 """Several methods over many seeds at one budget, beside restarts of k-means."""
 
 import itertools
+import logging
 import numbers
 import statistics
 from collections.abc import Iterable, Mapping
@@ -23,6 +24,8 @@ from hpcclust.registry import METHODS, method_name, resolve
 from hpcclust.studies.agreement import Classes, agreement
 from hpcclust.studies.comparison import Comparison, Series
 from hpcclust.studies.trials import SQUARES, Budget, Contest, Entry, run_trial
+
+log = logging.getLogger("hpcclust")
 
 SEARCHES = ("ant", "cuckoo", "gsa")
 DEFAULT_SECONDS = 1.0
@@ -212,6 +215,8 @@ class _Arena:
 
     def run(self, entries: list[Entry], stage: Stage) -> list[Series]:
         trials = [(entry, seed) for entry in entries for seed in self._seeds]
+        if trials and self._team.rank == 0:
+            log.info("%s: %d run(s), with %s for each", stage.name, len(trials), self._together.budget)
         if self._alone and self._alone.budget.time_limit:
             self._warm_up(entries, self._alone._replace(budget=Budget(None, 1)))
 
