@@ -89,12 +89,14 @@ def _loosen(packed: WideCenters, batch: Batch, size: int, bounds: Array) -> None
 def _tighten(rows: Array, start: int, packed: WideCenters, batch: Batch, count: int) -> None:
     """Bring the listed rows to screening units, and measure how far their own centres are."""
     width, padded, scale = rows.shape[1], packed.points.shape[1], packed.scale[0]
+    lead = 1 + 4096 // (width * rows.itemsize)  # rows; enough to cover the wait for memory
     for place in range(count):
         slot = np.int64(batch.listed[place])
-        later = np.uint32(batch.listed[min(place + 3, count - 1)])
+        later = np.uint32(batch.listed[min(place + lead, count - 1)])
         here, ahead, own = (start + slot) * width, (start + later) * width, batch.labels[later] * padded
         for column in range(0, width & -LANES, LANES):
             prefetch(rows, ahead + column)
+            prefetch(rows, ahead + column + HALF)  # the second cache line of float64
             prefetch(packed.points, own + column)
             part = (load(rows, here + column, LANES) - load(packed.origin, column, LANES)) * scale
             store(batch.values, slot * padded + column, convert(part, np.float32))
