@@ -79,10 +79,14 @@ def lloyd(arguments: argparse.Namespace) -> None:
     contenders, ratios = {"hpcclust": partial(fit_with, hc.KMeans), **peers()}, []
     print_header(["shape", "type", *(f"{name} s" for name in contenders), "speed-up"])
     for shape, dtype, rows, start in cases(arguments):
-        seconds = []
         for fit in contenders.values():
             fit(rows[: 40 * len(start)], start)
-            seconds.append(timed(partial(fit, rows, start), arguments.repeats)[0])
+        # Taking turns, all contenders meet the same spells of a busy host.
+        rounds = [
+            [timed(partial(fit, rows, start))[0] for fit in contenders.values()]
+            for _ in range(arguments.repeats)
+        ]
+        seconds = np.min(rounds, axis=0)
         ratios.append(min(seconds[1:]) / seconds[0])
         print_row([shape, dtype, *seconds, ratios[-1]])
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
@@ -222,7 +226,7 @@ if __name__ == "__main__":
         "--shapes", type=int, nargs="+", default=range(len(SHAPES)), help="numbers from 0 to 5"
     )
     parser.add_argument("--dtypes", nargs="+", default=["float32", "float64"])
-    parser.add_argument("--repeats", type=int, default=2, help="each contender's best time counts")
+    parser.add_argument("--repeats", type=int, default=3, help="each contender's best time counts")
     parser.add_argument("--data", type=Path, metavar="DIR", help="for `default`: the public data sets")
     parsed = parser.parse_args()
     print(describe_machine())
