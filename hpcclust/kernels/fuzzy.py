@@ -119,5 +119,7 @@ def add_pulls(
         objective += lane_sum(_weigh_batch(len(centers), fuzziness, given, pulls))
         for strip in range(len(sums)):
             _center_strip(rows, start, size, strip * WIDTH, origin, panel)
-            _add_strip(panel, size, pulls, sums[strip], rows, following + strip * BATCH * WIDTH)
+            _add_strip(
+                panel, size, pulls, sums[strip, : len(centers)], rows, following + strip * BATCH * WIDTH
+            )
     return objective
