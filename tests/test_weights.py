@@ -16,3 +16,9 @@ MODELS["kmeans"] = hc.KMeans(3, random_state=0)
 def test_the_largest_weights_allowed_survive_sampling(model):
     light, heavy = (model.fit(ROWS, sample_weight=weight).inertia_ for weight in (1.0, HEAVY))
     assert heavy == pytest.approx(HEAVY * light, rel=0.01)
+
+
+def test_k_means_scales_with_weights_right_at_the_limit():
+    rows = blobs(20_000, 2, 3, spread=30)
+    heavy = hc.KMeans(3, random_state=0).fit(rows, sample_weight=1e40)
+    assert heavy.inertia_ == pytest.approx(1e40 * hc.KMeans(3, random_state=0).fit(rows).inertia_)
