@@ -76,10 +76,7 @@ class WideScreen(Screen):
         return meetings > 0.9 * n_rows * len(self._group_starts)
 
     def start(self, rows: Array) -> tuple[Array, Array]:
-        labels, (moved, former) = (
-            np.full(len(rows), 0, np.int32),
-            np.empty((2, len(rows) + 1), np.int32),
-        )
+        labels, (moved, former) = np.zeros(len(rows), np.int32), np.empty((2, len(rows) + 1), np.int32)
         bounds = aligned_zeros((-(-len(rows) // SLOTS), len(self._group_starts) + N_KEPT, SLOTS), np.float32)
         bounds.fill(0)  # a fresh page that is read before it is written faults twice
         self.renew(rows, labels, bounds, moved, former)
