@@ -27,6 +27,13 @@ SHAPES = [
     (400_000, 64, 256),
     (200_000, 128, 1024),
     (50_000, 768, 256),
+    # Nothing was tuned on these.
+    (1_500_000, 5, 30),
+    (2_000_000, 12, 5),
+    (600_000, 28, 100),
+    (200_000, 100, 150),
+    (100_000, 200, 500),
+    (30_000, 1024, 100),
 ]
 ITERATIONS = 20
 
@@ -222,9 +229,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--kind", choices=["overlapping", "separated", "uniform"], default="overlapping")
-    parser.add_argument(
-        "--shapes", type=int, nargs="+", default=range(len(SHAPES)), help="numbers from 0 to 5"
-    )
+    parser.add_argument("--shapes", type=int, nargs="+", default=range(6), help="numbers from 0 to 11")
     parser.add_argument("--dtypes", nargs="+", default=["float32", "float64"])
     parser.add_argument("--repeats", type=int, default=3, help="each contender's best time counts")
     parser.add_argument("--data", type=Path, metavar="DIR", help="for `default`: the public data sets")
